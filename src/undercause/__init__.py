@@ -1,0 +1,54 @@
+"""Find the hidden causal variables behind a multichannel recording, and their graph.
+
+The public names load on first use, so that importing the package does not start JAX.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from undercause.errors import DataWarning, FitError, FitWarning, InputError, UndercauseWarning
+
+if TYPE_CHECKING:
+    from undercause import datasets, metrics
+    from undercause.data.container import Data
+    from undercause.estimators.loading import load
+    from undercause.estimators.tdrl import TDRL
+    from undercause.readers import read
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "TDRL",
+    "Data",
+    "DataWarning",
+    "FitError",
+    "FitWarning",
+    "InputError",
+    "UndercauseWarning",
+    "__version__",
+    "datasets",
+    "load",
+    "metrics",
+    "read",
+]
+
+_HOMES = {
+    "Data": "data.container",
+    "TDRL": "estimators.tdrl",
+    "load": "estimators.loading",
+    "read": "readers",
+}
+_SUBMODULES = ("datasets", "metrics")
+
+if not TYPE_CHECKING:  # Type checkers would otherwise accept any misspelt name.
+
+    def __getattr__(name: str) -> Any:
+        if name in _SUBMODULES:
+            return import_module(f"{__name__}.{name}")
+        if name in _HOMES:
+            return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,0 +1,1 @@
+"""Data in memory: the container, input checks, windows and splits. No JAX."""

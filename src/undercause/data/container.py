@@ -1,0 +1,196 @@
+"""`Data`: a recording's rows, with what is known about each of them."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from undercause.data.checks import (
+    as_labels,
+    as_names,
+    as_numbers,
+    check_finite,
+    check_table,
+    column_names,
+)
+from undercause.errors import InputError, listing
+
+
+class Data:
+    """Rows × channels, with one entry per row in each side array.
+
+    Attributes:
+        values: float32 if given so, otherwise float64; NaN where a cell is missing.
+        channels: The columns' names: `x0`, `x1`, … unless given or carried by a DataFrame.
+        named: Whether the names are the user's own. Only then are channels matched by name.
+        sequences: Each row's sequence label, all 0 by default. A sequence is a run of equal labels.
+        domains: Each row's domain label, or None.
+        times: Each row's time stamp, or None.
+        covariates: Observed side variables, rows × covariates, or None.
+        covariate_names: Their names: `u0`, `u1`, … by default; empty without covariates.
+        covariates_named: Whether those names are the user's own.
+        notes: What reading guessed, dropped, split or found suspicious, as sentences.
+        read_options: The arguments of `read` that were not at their defaults.
+    """
+
+    def __init__(
+        self,
+        values: Any,
+        channels: Iterable[str] | None = None,
+        *,
+        sequences: Any = None,
+        domains: Any = None,
+        times: Any = None,
+        covariates: Any = None,
+        covariate_names: Iterable[str] | None = None,
+        notes: Iterable[str] = (),
+        read_options: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.values: np.ndarray = as_numbers(values, "X")
+        check_table(self.values, "X")
+        rows = len(self.values)
+        if channels is None:
+            channels = column_names(values)
+        self.named: bool = channels is not None
+        self.channels: list[str] = _names(channels, self.values.shape[1], "x", "channel")
+        check_finite(self.values, self.channels, "X")
+
+        self.sequences: np.ndarray = (
+            np.zeros(rows, dtype=np.int64)
+            if sequences is None
+            else as_labels(sequences, rows, "sequences")
+        )
+        self.domains: np.ndarray | None = (
+            None if domains is None else as_labels(domains, rows, "domains")
+        )
+        self.times: np.ndarray | None = None if times is None else np.asarray(times)
+        if self.times is not None and self.times.shape != (rows,):
+            raise InputError(
+                f"times has shape {self.times.shape}, but needs one entry per row: {rows} in all."
+            )
+
+        self.covariates: np.ndarray | None = _covariates(covariates, rows)
+        if covariate_names is None:
+            covariate_names = column_names(covariates)
+        count = 0 if self.covariates is None else self.covariates.shape[1]
+        self.covariate_names: list[str] = _names(covariate_names, count, "u", "covariate")
+        self.covariates_named: bool = covariate_names is not None and count > 0
+        if self.covariates is not None:
+            check_finite(self.covariates, self.covariate_names, "covariates")
+
+        self.notes: list[str] = [notes] if isinstance(notes, str) else list(notes)
+        self.read_options: dict[str, Any] = dict(read_options or {})
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of `values`."""
+        return self.values.shape
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.values, dtype=dtype, copy=copy)
+
+    def __repr__(self) -> str:
+        counts = {
+            "rows": len(self),
+            "channels": len(self.channels),
+            "sequences": 1 + int((self.sequences[1:] != self.sequences[:-1]).sum()),
+            "domains": 0 if self.domains is None else len(np.unique(self.domains)),
+            "covariates": len(self.covariate_names),
+            "notes": len(self.notes),
+        }
+        return f"Data({', '.join(f'{name}={n}' for name, n in counts.items() if n)})"
+
+    def to_frame(self) -> pd.DataFrame:
+        """A table of `sequence`, `time`, `domain`, the covariates and the channels.
+
+        Absent side columns are left out. One whose name a channel has gets a trailing underscore.
+        """
+        frame = pd.DataFrame(self.values, columns=self.channels, copy=True)
+        side = [("sequence", self.sequences), ("time", self.times), ("domain", self.domains)]
+        if self.covariates is not None:
+            side += zip(self.covariate_names, self.covariates.T, strict=True)
+        for name, column in reversed(side):
+            if column is not None:
+                while name in frame.columns:
+                    name += "_"
+                frame.insert(0, name, column)
+        return frame
+
+    def select(self, sequences: Any = None, domains: Any = None) -> "Data":
+        """The rows with these labels, in their order here. Each argument is a label or several."""
+        keep = _among(self.sequences, sequences, "sequence", len(self))
+        keep &= _among(self.domains, domains, "domain", len(self))
+        if not keep.any():
+            raise InputError("No row has both one of these sequences and one of these domains.")
+        rows = np.flatnonzero(keep)
+        return self._replace(
+            values=self.values[rows],
+            sequences=_break_at_gaps(self.sequences[rows], rows),
+            domains=None if self.domains is None else self.domains[rows],
+            times=None if self.times is None else self.times[rows],
+            covariates=None if self.covariates is None else self.covariates[rows],
+        )
+
+    def _replace(self, **changes: Any) -> "Data":
+        """A new `Data` that shares the arrays of this one, but for the given arguments."""
+        arguments: dict[str, Any] = {
+            "values": self.values,
+            "channels": self.channels if self.named else None,
+            "sequences": self.sequences,
+            "domains": self.domains,
+            "times": self.times,
+            "covariates": self.covariates,
+            "covariate_names": self.covariate_names if self.covariates_named else None,
+            "notes": self.notes,
+            "read_options": self.read_options,
+        }
+        return Data(**(arguments | changes))
+
+
+def _names(names: Iterable[str] | None, count: int, prefix: str, what: str) -> list[str]:
+    if names is None:
+        return [f"{prefix}{i}" for i in range(count)]
+    return as_names(names, count, what)
+
+
+def _covariates(covariates: Any, rows: int) -> np.ndarray | None:
+    if covariates is None:
+        return None
+    array = as_numbers(covariates, "covariates")
+    if array.ndim not in (1, 2) or len(array) != rows:
+        raise InputError(
+            f"covariates has shape {array.shape}, but needs one row for each of X's {rows} rows."
+        )
+    return array.reshape(rows, -1) if array.size else None
+
+
+def _among(labels: np.ndarray | None, wanted: Any, what: str, rows: int) -> np.ndarray:
+    if wanted is None:
+        return np.ones(rows, dtype=bool)
+    if labels is None:
+        raise InputError(f"These data have no {what}s to select from. Read them with {what}=.")
+    single = isinstance(wanted, str) or not isinstance(wanted, Iterable)
+    names = [str(label) for label in ([wanted] if single else wanted)]
+    known, index = np.unique(labels, return_inverse=True)
+    known = known.astype(str)
+    if unknown := [name for name in names if name not in known]:
+        raise InputError(f"There is no {what} {listing(unknown)}. Choose from {listing(known)}.")
+    return np.isin(known, names)[index]
+
+
+def _break_at_gaps(sequences: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Label pieces `a/1`, `a/2`, … where dropped rows would let a lag jump across the gap."""
+    same = sequences[1:] == sequences[:-1]
+    gap = same & (np.diff(rows) > 1)
+    if not gap.any():
+        return sequences
+    run = np.concatenate([[0], np.cumsum(~same)])
+    piece = np.concatenate([[0], np.cumsum(gap)])
+    piece -= piece[np.searchsorted(run, run)]
+    labels = sequences.astype(str)
+    numbered = np.char.add(np.char.add(labels, "/"), (piece + 1).astype(str))
+    return np.where(np.isin(run, run[1:][gap]), numbered, labels)

@@ -1,0 +1,222 @@
+"""Bring every accepted form of `X` to one `Data`, and results back to the form of `X`."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from undercause.data.checks import as_labels, as_names, as_numbers, check_table, column_names
+from undercause.data.container import Data
+from undercause.errors import DataWarning, InputError, listing
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How the rows of `X` were arranged: one table, a 3-D array, or a list of tables."""
+
+    kind: Literal["rows", "array", "list"]
+    lengths: tuple[int, ...]
+
+    def restore(self, rows: np.ndarray) -> Any:
+        """Arrange an array with one leading entry per row, of any trailing shape, as `X` was."""
+        if self.kind == "array":
+            return rows.reshape(len(self.lengths), self.lengths[0], *rows.shape[1:])
+        if self.kind == "list":
+            return np.split(rows, np.cumsum(self.lengths)[:-1])
+        return rows
+
+
+def gather(
+    X: Any, *, domains: Any = None, sequences: Any = None, covariates: Any = None
+) -> tuple[Data, Layout]:
+    """Check `X` and its side arguments, which override those that a `Data` brings."""
+    if isinstance(X, str | os.PathLike):
+        raise InputError(f"X is a path, not data. Pass undercause.read({os.fspath(X)!r}).")
+    if isinstance(X, Data):
+        changes = {"domains": domains, "sequences": sequences, "covariates": covariates}
+        changes = {name: value for name, value in changes.items() if value is not None}
+        if covariates is not None:
+            changes["covariate_names"] = None
+        return (X._replace(**changes) if changes else X), Layout("rows", (len(X),))
+
+    if _is_list_of_tables(X):
+        values, channels, lengths = _join(X, "X")
+        layout = Layout("list", lengths)
+    else:
+        values, channels = as_numbers(X, "X"), column_names(X)
+        if values.ndim > 3:
+            raise InputError(
+                f"X has shape {values.shape}, and images are not supported. Pass rows × channels "
+                "or sequences × steps × channels, with each frame flattened into a row."
+            )
+        if values.ndim < 3:
+            data = Data(
+                values, channels, sequences=sequences, domains=domains, covariates=covariates
+            )
+            return data, Layout("rows", (len(data),))
+        count, steps, width = values.shape
+        layout = Layout("array", (steps,) * count)
+        values = values.reshape(count * steps, width)
+        check_table(values, "X")
+
+    covariates, covariate_names = _sequence_covariates(covariates, layout)
+    data = Data(
+        values,
+        channels,
+        sequences=_sequence_labels(sequences, layout),
+        domains=_sequence_domains(domains, layout),
+        covariates=covariates,
+        covariate_names=covariate_names,
+    )
+    return data, layout
+
+
+def align(data: Data, channels: Sequence[str], *, named: bool) -> np.ndarray:
+    """The values in the order of the fitted `channels`: by name if both sides have names."""
+    if named and data.named:
+        return _by_name(data.values, data.channels, channels, "channel")
+    if len(data.channels) != len(channels):
+        raise InputError(
+            f"X has {len(data.channels)} features, but the model is expecting {len(channels)} "
+            "features as input. Pass the channels that it was fitted on, in the same order."
+        )
+    return data.values
+
+
+def align_covariates(data: Data, names: Sequence[str], *, named: bool) -> np.ndarray:
+    """The covariates in the order of the fitted `names`; rows × 0 for a model without any."""
+    if not len(names):
+        if data.covariates is not None:
+            message = "The model was fitted without covariates, so those given are ignored."
+            warnings.warn(message, DataWarning, stacklevel=3)
+        return np.empty((len(data), 0))
+    if data.covariates is None:
+        raise InputError(
+            f"The model was fitted with the covariates {listing(names)}, but none were given. "
+            "Pass them as covariates=."
+        )
+    if named and data.covariates_named:
+        return _by_name(data.covariates, data.covariate_names, names, "covariate")
+    if len(data.covariate_names) != len(names):
+        raise InputError(
+            f"There are {len(data.covariate_names)} covariates, but the model was fitted with "
+            f"{len(names)}. Pass the same ones, in the same order."
+        )
+    return data.covariates
+
+
+def _by_name(values: np.ndarray, have: list[str], want: Sequence[str], what: str) -> np.ndarray:
+    if have == list(want):
+        return values
+    position = {name: i for i, name in enumerate(have)}
+    wanted = set(want)
+    extra = [name for name in have if name not in wanted]
+    if absent := [name for name in want if name not in position]:
+        hint = f", or rename {listing(extra)}" if extra else ""
+        raise InputError(
+            f"The data lack the {what}(s) {listing(absent)}, which the model was fitted on. "
+            f"Add them{hint}."
+        )
+    if extra:
+        message = f"Ignored the {what}(s) {listing(extra)}, which the model was not fitted on."
+        warnings.warn(message, DataWarning, stacklevel=4)
+    return values[:, [position[name] for name in want]]
+
+
+def _is_list_of_tables(X: Any) -> bool:
+    if not isinstance(X, list | tuple) or not X:
+        return False
+    if any(isinstance(item, Data) for item in X):
+        raise InputError(
+            "X is a list of Data. Pass one Data, from undercause.read with a list of files."
+        )
+    try:
+        return np.ndim(X[0]) >= 2
+    except ValueError:  # A ragged first item is a table too, which _join refuses by name.
+        return True
+
+
+def _join(
+    tables: Sequence[Any], what: str, *, allow_1d: bool = False
+) -> tuple[np.ndarray, list[str] | None, tuple[int, ...]]:
+    """Stack tables, matching the columns by name among those that have names."""
+    arrays: list[np.ndarray] = []
+    names: list[str] | None = None
+    for i, table in enumerate(tables):
+        place = f"{what}[{i}]"
+        array = as_numbers(table, place)
+        if allow_1d and array.ndim == 1:
+            array = array[:, None]
+        check_table(array, place)
+        if (own := column_names(table)) is not None:
+            own = as_names(own, array.shape[1], f"column of {place}")
+            names = names or own
+            if odd := sorted(set(own) ^ set(names)):
+                raise InputError(
+                    f"{place} and the sequences before it differ in the column(s) {listing(odd)}. "
+                    "Give every sequence the same columns."
+                )
+            if own != names:
+                array = array[:, [own.index(name) for name in names]]
+        if arrays and array.shape[1] != arrays[0].shape[1]:
+            raise InputError(
+                f"{place} has {array.shape[1]} columns, but {what}[0] has {arrays[0].shape[1]}. "
+                "Every sequence must be steps × columns, with the same columns."
+            )
+        arrays.append(array)
+    return np.concatenate(arrays), names, tuple(len(array) for array in arrays)
+
+
+def _sequence_labels(sequences: Any, layout: Layout) -> np.ndarray:
+    count = len(layout.lengths)
+    labels = np.arange(count)
+    if sequences is not None:
+        labels = as_labels(sequences, count, "sequences", per="sequence")
+        if len(np.unique(labels)) < count:
+            raise InputError(
+                "sequences repeats a label, but X already holds separate sequences. Give each its "
+                "own label, or pass shared labels as domains=."
+            )
+    return np.repeat(labels, layout.lengths)
+
+
+def _sequence_domains(domains: Any, layout: Layout) -> np.ndarray | None:
+    """Per-row labels from one label per sequence, or from one per step in the layout of `X`."""
+    if domains is None:
+        return None
+    nested = isinstance(domains, list | tuple | np.ndarray) and getattr(domains, "ndim", 1) > 0
+    if nested and tuple(np.shape(item) for item in domains) == tuple((n,) for n in layout.lengths):
+        return as_labels(
+            [label for item in domains for label in item], sum(layout.lengths), "domains"
+        )
+    if nested and any(np.size(item) != 1 for item in domains):
+        raise InputError(
+            "domains does not match the sequences of X. Give one label per sequence, or for each "
+            "sequence one label per step."
+        )
+    labels = as_labels(domains, len(layout.lengths), "domains", per="sequence")
+    return np.repeat(labels, layout.lengths)
+
+
+def _sequence_covariates(
+    covariates: Any, layout: Layout
+) -> tuple[np.ndarray | None, list[str] | None]:
+    if covariates is None:
+        return None, None
+    if not isinstance(covariates, list | tuple):
+        covariates = np.atleast_1d(as_numbers(covariates, "covariates"))
+    if len(covariates) != len(layout.lengths):
+        raise InputError(
+            f"covariates has {len(covariates)} entries, but X has {len(layout.lengths)} sequences. "
+            "Lay them out as X is, with steps × covariates for each sequence."
+        )
+    values, names, lengths = _join(covariates, "covariates", allow_1d=True)
+    for i, (found, needed) in enumerate(zip(lengths, layout.lengths, strict=True)):
+        if found != needed:
+            raise InputError(
+                f"covariates[{i}] has {found} rows, but X[{i}] has {needed}. Give one for each."
+            )
+    return values, names
