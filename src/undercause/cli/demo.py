@@ -1,0 +1,39 @@
+"""`undercause demo`: the whole job on simulated data, scored against the truth."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from undercause.cli.console import say
+from undercause.cli.estimator_flags import build_estimator, estimator_flags
+from undercause.cli.fit import RESULTS, fit_and_save
+from undercause.cli.outputs import check_outputs, force_flag
+
+_LATENTS = 4
+
+
+@click.command()
+@click.option("-o", "--out", type=Path, metavar="DIR", help="Also keep the results, as fit does.")
+@force_flag
+@estimator_flags
+def demo(out: Path | None, force: bool, **flags: Any) -> None:
+    """Fit simulated data, and score the result against the truth."""
+    import numpy as np
+
+    from undercause import datasets, metrics
+
+    if out is not None:
+        check_outputs(out, RESULTS, force=force)
+    truth = datasets.simulate("trajectories", random_state=0, n_latents=_LATENTS, n_sequences=80)
+    data = truth.data
+    say(f"Fitting {len(data)} rows, in which {_LATENTS} hidden variables are mixed nonlinearly.")
+    model = build_estimator(flags, n_latents=_LATENTS, random_state=0)
+    fit_and_save(model, data, out, force=force)
+
+    index, correlations = metrics.match(truth.latents, model.transform(data))
+    found = np.asarray(model.graph_.adjacency)[:, index][:, :, index]
+    unmixed = metrics.mcc(truth.latents, data.values)
+    click.echo("\nRecovery against the truth (1 is perfect)")
+    click.echo(f"  MCC       {correlations.mean():.3f}  (the raw channels give {unmixed:.3f})")
+    click.echo(f"  graph F1  {metrics.graph_f1(truth.adjacency, found):.3f}")

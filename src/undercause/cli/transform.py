@@ -1,0 +1,39 @@
+"""`undercause transform`: the latents of recordings under a saved model."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from undercause.cli.console import say
+from undercause.cli.outputs import check_outputs, force_flag, staged
+from undercause.cli.process import use_compilation_cache
+from undercause.cli.reading_flags import input_files, read_files, reading_flags
+
+
+@click.command()
+@click.argument("model", type=click.Path(exists=True, path_type=Path))
+@click.argument("files", nargs=-1, required=True, metavar="FILE...")
+@click.option("-o", "--out", type=Path, required=True, metavar="OUT.csv", help="File to write.")
+@force_flag
+@reading_flags
+def transform(model: Path, files: tuple[str, ...], out: Path, force: bool, **flags: Any) -> None:
+    """Write the latents of recordings under a saved model.
+
+    MODEL is a model file, or the folder that fit wrote. Files are read with the options that the
+    model was fitted with. A flag overrides one, and an empty value (--domain '') clears it.
+    """
+    if model.is_dir():
+        model = model / "model.safetensors"
+    inputs = [path for path in (model, *input_files(files)) if path.exists()]
+    check_outputs(out.parent, [out.name], force=force, inputs=inputs)
+
+    use_compilation_cache()
+    from undercause.cli.tables import latents_table, write_csv
+    from undercause.estimators.loading import load
+
+    fitted = load(model)
+    table = latents_table(fitted, read_files(files, flags, fitted.read_options_))
+    with staged(out.parent, force=force) as folder:
+        write_csv(table, folder / out.name)
+    say(f"Wrote {len(table)} rows to {out}")

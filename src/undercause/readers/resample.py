@@ -1,0 +1,58 @@
+"""Keep every k-th row, after filtering out what would alias."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from undercause.data.container import Data
+from undercause.errors import InputError
+
+# The filter's reach to either side, in kept rows.
+_REACH = 8
+
+
+def downsampled(data: Data, factor: int) -> Data:
+    if factor == 1:
+        return data
+    # Filtering across a boundary would blend two recordings.
+    breaks = data.sequences[1:] != data.sequences[:-1]
+    if data.domains is not None:
+        breaks |= data.domains[1:] != data.domains[:-1]
+    runs = list(pairwise([0, *(np.flatnonzero(breaks) + 1), len(data)]))
+    longest = max(stop - start for start, stop in runs)
+    if factor >= longest:
+        raise InputError(
+            f"downsample={factor} would leave one row of each sequence, since the longest has "
+            f"{longest}. Choose a smaller factor."
+        )
+    kept = np.concatenate([np.arange(start, stop, factor) for start, stop in runs])
+
+    def thin(values: np.ndarray) -> np.ndarray:
+        return np.concatenate([_decimate(values[start:stop], factor) for start, stop in runs])
+
+    return data._replace(
+        values=thin(data.values),
+        sequences=data.sequences[kept],
+        domains=None if data.domains is None else data.domains[kept],
+        times=None if data.times is None else data.times[kept],
+        covariates=None if data.covariates is None else thin(data.covariates),
+        notes=[*data.notes, f"Filtered and kept one row in {factor}: {len(kept)} of {len(data)}."],
+    )
+
+
+def _decimate(values: np.ndarray, factor: int) -> np.ndarray:
+    """A zero-phase low-pass at the kept rows. A kept cell that was missing stays missing."""
+    from scipy.signal import firwin, upfirdn  # Slow to import.
+
+    absent = np.isnan(values)
+    filled = np.where(absent, 0.0, values).astype(np.float64)
+    # Bridged for the filter only, so that one missing cell does not spread over its whole reach.
+    for column in np.flatnonzero(absent.any(axis=0) & ~absent.all(axis=0)):
+        known = np.flatnonzero(~absent[:, column])
+        filled[:, column] = np.interp(np.arange(len(values)), known, filled[known, column])
+    origin, half = filled[0], _REACH * factor  # Measured from the origin, a constant stays exact.
+    padded = np.pad(filled - origin, [(half, half), (0, 0)], mode="reflect", reflect_type="odd")
+    smooth = upfirdn(firwin(2 * half + 1, 1 / factor), padded, down=factor, axis=0)
+    absent = absent[::factor]
+    result = smooth[2 * _REACH : 2 * _REACH + len(absent)] + origin
+    return np.where(absent, np.nan, result).astype(values.dtype)
