@@ -92,7 +92,7 @@ def _joined(table: Table, names: list[str], label: str) -> np.ndarray | None:
 
 
 def _clocks(table: Table, names: list[str], sequences: np.ndarray | None) -> dict[str, np.ndarray]:
-    """The columns that are named like a clock and run forward like one, the best name first."""
+    """The columns that are named like a clock and hold dates or rising numbers, the best first."""
     clocks = {}
     for name in sorted(names, key=lambda name: name == "unnamed0"):
         if name.casefold() not in _CLOCK_NAMES:
@@ -102,11 +102,17 @@ def _clocks(table: Table, names: list[str], sequences: np.ndarray | None) -> dic
         except InputError:
             continue
         rows = np.arange(len(stamps)) if sequences is None else np.argsort(sequences, kind="stable")
-        forward = stamps[rows][1:] > stamps[rows][:-1]
-        # It may start again now and then, which `ordering` reports.
-        if forward.size and forward.mean() >= 0.75:
+        if stamps.dtype.kind == "M" or _runs_forward(stamps[rows]):
             clocks[name] = stamps
     return clocks
+
+
+def _runs_forward(stamps: np.ndarray) -> bool:
+    """Whether the numbers rise, but for a rare fresh start. `T` may well be a temperature."""
+    rising = np.diff(stamps) > 0
+    restarts = stamps[1:][~rising]
+    early = stamps.min() + 0.1 * np.ptp(stamps)
+    return bool(rising.size and rising.mean() >= 0.65 and (restarts <= early).all())
 
 
 def _numeric(
