@@ -1,0 +1,100 @@
+"""Ask a restart's prior what each latent's likelihood depends on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from undercause.data.windows import Windows
+from undercause.fitting.prepare import Prepared
+from undercause.fitting.restarts import Restart
+from undercause.networks.arrays import with_ones
+from undercause.priors.temporal import SearchPrior, history_of
+
+SHUFFLES_ROWS = 6_000
+
+
+@dataclass(frozen=True)
+class Probe:
+    """A restart's latents on the test rows, with the prior that was trained beside them.
+
+    `order[i]` is the restart's own latent that is called `i` here. Every loss is the log-likelihood
+    that each latent gives up, latents × rows.
+    """
+
+    prior: SearchPrior
+    frame: np.ndarray
+    windows: Windows
+    order: np.ndarray
+
+    def _bent(self, windows: Windows) -> Windows:
+        return windows._replace(values=np.linalg.inv(self.frame[self.order]) @ windows.values)
+
+    def log_prob(self, windows: Windows) -> np.ndarray:
+        return self.prior.log_prob(self._bent(windows), self.frame)[self.order]
+
+    def residuals(self, windows: Windows) -> tuple[np.ndarray, np.ndarray]:
+        residual, log_scale = self.prior.residuals(self._bent(windows), self.frame)
+        return residual[self.order], log_scale[self.order]
+
+    def reordered(self, order: np.ndarray) -> "Probe":
+        windows = self.windows._replace(values=self.windows.values[:, order])
+        return Probe(self.prior, self.frame, windows, self.order[order])
+
+    def _shuffles(self) -> list[np.ndarray]:
+        """Few rows are shuffled several times, to average out the luck of one shuffle."""
+        rng, rows = np.random.default_rng(0), len(self.windows.domains)
+        return [rng.permutation(rows) for _ in range(np.clip(SHUFFLES_ROWS // rows, 1, 5))]
+
+    def _loss(self, changed: list[Windows]) -> np.ndarray:
+        return self.log_prob(self.windows) - np.mean([self.log_prob(w) for w in changed], axis=0)
+
+    def loss_without_source(self, source: int, lags: list[int]) -> np.ndarray:
+        """Shuffle what the rest of the history cannot predict of the source at these lags."""
+        values, n = self.windows.values, len(self.order)
+        rest = np.delete(history_of(self.windows), [(lag - 1) * n + source for lag in lags], axis=0)
+        rest, own = (
+            with_ones(self._within_domains(rest)),
+            self._within_domains(values[lags, source]),
+        )
+        gram = rest @ rest.T + 1e-9 * rest.shape[1] * np.eye(len(rest))
+        unexplained = own - np.linalg.solve(gram, rest @ own.T).T @ rest
+        changed = []
+        for shuffle in self._shuffles():
+            copy = values.copy()
+            copy[lags, source] += unexplained[:, self._keeping_domains(shuffle)] - unexplained
+            changed.append(self.windows._replace(values=copy))
+        return self._loss(changed)
+
+    def loss_without_history(self) -> np.ndarray:
+        values, covariates, domains = self.windows
+        shuffles = map(self._keeping_domains, self._shuffles())
+        return self._loss(
+            [
+                Windows(np.concatenate([values[:1], values[1:, :, s]]), covariates[:, s], domains)
+                for s in shuffles
+            ]
+        )
+
+    def loss_without_domain(self) -> np.ndarray:
+        domains = self.windows.domains
+        return self._loss([self.windows._replace(domains=domains[s]) for s in self._shuffles()])
+
+    def _keeping_domains(self, shuffle: np.ndarray) -> np.ndarray:
+        """The same shuffle, made to move rows only within their own domain."""
+        domains = self.windows.domains
+        within = np.empty_like(shuffle)
+        within[np.argsort(domains, kind="stable")] = np.lexsort((shuffle, domains))
+        return within
+
+    def _within_domains(self, x: np.ndarray) -> np.ndarray:
+        index = np.unique(self.windows.domains, return_inverse=True)[1]
+        sums = np.zeros((index.max() + 1, len(x)))
+        np.add.at(sums, index, x.T)
+        return x - (sums.T / np.bincount(index))[:, index]
+
+
+def probe(prepared: Prepared, restart: Restart) -> Probe:
+    codes = prepared.task(restart.view.codes).rows.windows(prepared.split.test, prepared.lags)
+    bent, frame = restart.model.bend(codes)[0], restart.model.flow.last.weight
+    latents = bent._replace(values=frame @ bent.values)
+    return Probe(restart.model.prior, frame, latents, np.arange(len(frame)))

@@ -1,0 +1,63 @@
+"""Choose TDRL's edges by the held-out likelihood that each one carries."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from undercause.analysis.evidence import discoveries, mean_and_p
+from undercause.analysis.probe import Probe
+
+MIN_STRENGTH = 0.05
+
+
+@dataclass(frozen=True)
+class EdgeEvidence:
+    """Arrays `[lag, source, target]`. `stability` is NaN when there is no peer to ask."""
+
+    accepted: np.ndarray
+    strength: np.ndarray
+    p_value: np.ndarray
+    stability: np.ndarray
+
+
+def temporal_edges(best: Probe, peers: Sequence[Probe], floor: float) -> EdgeEvidence:
+    """Accept an edge that is significant, above the floor, and half as strong in half the peers."""
+    steps, n, _ = best.windows.values.shape
+    lags = list(range(1, steps))
+    single = [_evidence(best, peers, [lag], floor) for lag in lags]
+    strength, p_value, stability = (np.stack(part) for part in zip(*single, strict=True))
+    accepted = discoveries(p_value) & (strength > floor) & ~(stability < 0.5)
+
+    # In a smooth signal each lag can stand in for the next, so that none matters on its own. A
+    # source that matters as a whole keeps its strongest lag.
+    if len(lags) > 1:
+        whole = _evidence(best, peers, lags, floor)
+        missed = discoveries(whole[1]) & (whole[0] > floor) & ~(whole[2] < 0.5)
+        source, target = np.nonzero(missed & ~accepted.any(axis=0))
+        where = (strength.argmax(axis=0)[source, target], source, target)
+        accepted[where] = True
+        for part, value in zip((strength, p_value, stability), whole, strict=True):
+            part[where] = value[source, target]
+
+    def with_lag_zero(part: np.ndarray, fill: float) -> np.ndarray:
+        return np.concatenate([np.full((1, n, n), fill, dtype=part.dtype), part])
+
+    return EdgeEvidence(
+        with_lag_zero(accepted, False),
+        with_lag_zero(strength, 0),
+        with_lag_zero(p_value, 1),
+        with_lag_zero(stability, 0),
+    )
+
+
+def _evidence(
+    best: Probe, peers: Sequence[Probe], lags: list[int], floor: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def test(probe: Probe) -> tuple[np.ndarray, np.ndarray]:
+        sources = range(len(probe.order))
+        return mean_and_p(np.stack([probe.loss_without_source(s, lags) for s in sources]))
+
+    strength, p_value = test(best)
+    votes = [test(peer)[0] > floor / 2 for peer in peers]
+    return strength, p_value, np.mean(votes, axis=0) if votes else np.full_like(strength, np.nan)

@@ -1,0 +1,55 @@
+"""Hold out whole sequences, or whole blocks of long ones."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+BLOCKS = 60
+BLOCKS_PER_DOMAIN = 7
+HELD_OUT_SHARE = 0.15
+HELD_OUT_MOST = 8_000
+
+
+class Split(NamedTuple):
+    """Window ends that train a model, that choose among models, and that test the chosen one."""
+
+    train: np.ndarray
+    choose: np.ndarray
+    test: np.ndarray
+
+
+def split_windows(ends: np.ndarray, runs: np.ndarray, domains: np.ndarray) -> Split:
+    """Split three ways, evenly over time and domains. No seed enters, so fits are comparable."""
+    ends = ends[np.argsort(domains[ends], kind="stable")]
+    run, domain = runs[ends], domains[ends]
+    longest = np.minimum(len(ends) / BLOCKS, np.bincount(domain) / BLOCKS_PER_DOMAIN)
+    longest = np.clip(longest, 1, HELD_OUT_MOST // 20).astype(int)[domain]
+    first_of_run = np.concatenate([[True], run[1:] != run[:-1]])
+    place = np.arange(len(ends)) - np.flatnonzero(first_of_run)[np.cumsum(first_of_run) - 1]
+    block = np.cumsum(place % longest == 0) - 1
+
+    period = round(1 / min(HELD_OUT_SHARE, HELD_OUT_MOST / len(ends)))
+    # Each stretch of `period` blocks gives one to each held-out part, at a place of its own so
+    # that a rhythm in the data cannot line up with the split.
+    shifts = np.random.default_rng(0).integers(period, size=block[-1] // period + 1)
+    slot = (block + shifts[block // period]) % period
+    choose, test = slot == 0, slot == period // 2
+    unseen = ~np.isin(domain, domain[~choose & ~test])
+    choose, test = choose & ~unseen, test & ~unseen
+    return Split(*(np.sort(ends[part]) for part in (~choose & ~test, choose, test)))
+
+
+def folds(run: np.ndarray, count: int) -> np.ndarray:
+    """A fold for each window: consecutive whole runs where there are enough, else blocks."""
+    index = np.unique(run, return_inverse=True)[1]
+    sizes = np.bincount(index)
+    if sizes.max() > len(run) / 2:
+        return np.arange(len(run)) * count // len(run)
+    middles = np.cumsum(sizes) - sizes / 2
+    return np.unique((middles * count // len(run))[index], return_inverse=True)[1]
+
+
+def block_means(values: np.ndarray, count: int = 20) -> np.ndarray:
+    """Means over consecutive blocks of the last axis. Unlike rows, these are near independent."""
+    blocks = np.array_split(values, min(count, values.shape[-1]), axis=-1)
+    return np.stack([block.mean(axis=-1) for block in blocks], axis=-1)

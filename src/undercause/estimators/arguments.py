@@ -1,0 +1,48 @@
+"""Check an estimator's arguments."""
+
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from undercause.errors import InputError
+
+
+def count(name: str, value: Any, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name}={value!r} must be a whole number of at least {least}.")
+    return int(value)
+
+
+def count_or_auto(name: str, value: Any, least: int) -> int | None:
+    """The count, or None for "auto"."""
+    return None if isinstance(value, str) and value == "auto" else count(name, value, least)
+
+
+def choice(name: str, value: Any, options: tuple[str, ...]) -> str:
+    if not isinstance(value, str) or value.strip().lower() not in options:
+        raise InputError(f"{name}={value!r} is not known. Choose from: {', '.join(options)}.")
+    return value.strip().lower()
+
+
+def floor(name: str, value: Any, default: float) -> float:
+    if value is None:
+        return default
+    if not isinstance(value, Real) or not 0 <= float(value) < np.inf:
+        raise InputError(f"{name}={value!r} must be a number of at least 0.")
+    return float(value)
+
+
+def jobs(value: Any) -> int | None:
+    if value is not None and (not isinstance(value, Integral) or value == 0):
+        raise InputError(f"n_jobs={value!r} must be a number of cores, or -1 for all of them.")
+    return None if value is None else int(value)
+
+
+def seed(random_state: Any) -> int:
+    """One integer from which every random choice follows. Global state is never read or moved."""
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31))
+    if random_state is None or isinstance(random_state, np.random.Generator):
+        return int(np.random.default_rng(random_state).integers(2**31))
+    return count("random_state", random_state, 0)

@@ -1,0 +1,68 @@
+"""The last steps of a fit, which are the same for every estimator."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from undercause.analysis.loadings import loadings
+from undercause.data.windows import spread
+from undercause.fitting.prepare import Prepared
+from undercause.fitting.reduce import View
+from undercause.fitting.restarts import Search
+from undercause.model.fitted import Model, chunks
+from undercause.networks.flow import Flow
+
+LOADING_ROWS = 1_000
+
+
+def oriented(prepared: Prepared, view: View, flow: Flow) -> tuple[Flow, np.ndarray]:
+    """The flow with standardised latents whose largest loading is positive, and their sizes.
+
+    Scale, sign and order mean nothing to the likelihood. Fixing them makes fits comparable.
+    """
+    x = prepared.exact[~np.isnan(prepared.exact[:, 0])]
+    codes = np.hstack([view.reduction.split(x[part].T)[0] for part in chunks(len(x))])
+    flow = flow.standardised(codes)
+    z = flow.forward(spread(codes.T, LOADING_ROWS).T)[0]
+    moves = loadings(prepared.channels, view.reduction, flow, z)
+    signs = np.where(moves[np.abs(moves).argmax(axis=0), np.arange(len(z))] < 0, -1.0, 1.0)
+    return flow.then(np.diag(signs)), np.linalg.norm(moves, axis=0)
+
+
+def assemble(prepared: Prepared, view: View, flow: Flow, prior: Any) -> Model:
+    """The finished model, with its innovations standardised on the training data."""
+    parts = (prepared.channels, prepared.sides, view.reduction, flow, prior, view.leftover)
+    n = view.codes.shape[1]
+    raw = Model(*parts, prepared.lags, np.zeros((n, 1)), np.ones((n, 1)))
+    rows = prepared.rows._replace(values=prepared.exact)
+    noise = raw.terms(rows, spread(prepared.ends, 50_000)).noise
+    scale = np.maximum(noise.std(axis=1, keepdims=True), 1e-6)
+    return Model(*parts, prepared.lags, noise.mean(axis=1, keepdims=True), scale)
+
+
+def latent_names(prepared: Prepared, n: int, mixing: str) -> tuple[str, ...]:
+    if mixing == "none":
+        return tuple(prepared.channels.names[j] for j in prepared.channels.kept)
+    return tuple(f"z{i}" for i in range(n))
+
+
+def loadings_table(model: Model, latents: np.ndarray, names: tuple[str, ...]) -> pd.DataFrame:
+    moves = loadings(model.channels, model.reduction, model.flow, spread(latents, LOADING_ROWS).T)
+    return pd.DataFrame(moves, pd.Index(model.channels.names, name="channel"), list(names))
+
+
+def common_facts(prepared: Prepared, search: Search, model: Model) -> dict[str, Any]:
+    x = prepared.exact[spread(prepared.ends, 20_000)].T
+    rebuilt = model.reduction.join(model.reduction.split(x)[0])
+    return {
+        "rows": len(prepared.runs),
+        "usable_rows": len(prepared.ends),
+        "sequences": len(np.unique(prepared.runs[prepared.ends])),
+        "channels": len(model.channels.names),
+        "modelled_channels": len(model.channels.kept),
+        "domains": model.sides.n_domains,
+        "encoder": search.best.family,
+        "curved_reduction": model.reduction.curve is not None,
+        "variance_explained": float(1 - ((x - rebuilt) ** 2).sum() / max((x**2).sum(), 1e-12)),
+    }

@@ -1,0 +1,231 @@
+"""What every estimator offers, on top of a fitted model and its findings."""
+
+import os
+import warnings
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.exceptions import NotFittedError
+
+from undercause.analysis.findings import Findings
+from undercause.analysis.graph import Graph
+from undercause.data.container import Data
+from undercause.data.inputs import Layout, align, gather
+from undercause.errors import DataWarning, FitWarning, InputError
+from undercause.estimators import arguments
+from undercause.fitting.prepare import Prepared
+from undercause.fitting.progress import Progress
+from undercause.fitting.reduce import check_size
+from undercause.fitting.restarts import Effort
+from undercause.model.fitted import Model, Terms
+from undercause.report.summary import summary
+from undercause.storage.file import Saved, write_model
+
+ROWS_PER_LATENT = 100
+_SIDE = {"domains": True, "sequences": True, "covariates": True}
+
+
+class Estimator(TransformerMixin, BaseEstimator, ABC):
+    __metadata_request__fit: ClassVar = _SIDE
+    __metadata_request__transform: ClassVar = _SIDE
+    __metadata_request__score: ClassVar = _SIDE
+
+    n_latents: int | str
+    mixing: str
+    method: str
+    n_restarts: int | str
+    max_steps: int | str
+    random_state: Any
+    n_jobs: int | None
+    verbose: bool | str
+
+    @abstractmethod
+    def _fit(self, data: Data, effort: Effort, progress: Progress) -> tuple[Model, Findings]: ...
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        domains: Any = None,
+        sequences: Any = None,
+        covariates: Any = None,
+    ) -> Self:
+        """Find the latents and their graph. `y` is ignored."""
+        arguments.choice("method", self.method, ("likelihood",))
+        effort = Effort(
+            arguments.choice("mixing", self.mixing, ("auto", "linear", "none")),
+            arguments.count_or_auto("n_restarts", self.n_restarts, 1),
+            arguments.count_or_auto("max_steps", self.max_steps, 1),
+            arguments.jobs(self.n_jobs),
+            arguments.seed(self.random_state),
+        )
+        data, _ = gather(X, domains=domains, sequences=sequences, covariates=covariates)
+        with Progress(self.verbose) as progress:
+            model, findings = self._fit(data, effort, progress)
+        for note in findings.notes:
+            warnings.warn(note, FitWarning, stacklevel=2)
+        facts = findings.facts | {"read_options": data.read_options, "seed": effort.seed}
+        self._keep(model, replace(findings, facts=facts, notes=data.notes + findings.notes))
+        return self
+
+    def _size(self, prepared: Prepared, mixing: str) -> int:
+        """The number of latents, checked against the data."""
+        n, kept = arguments.count_or_auto("n_latents", self.n_latents, 1), prepared.channels.kept
+        if mixing == "none" and n not in (None, len(kept), len(prepared.channels.names)):
+            raise InputError(
+                f"With mixing='none' each of the {len(kept)} usable channels is a latent, so "
+                f"n_latents={n} cannot hold. Leave it out."
+            )
+        if mixing == "none":
+            n = len(kept)
+        if n is None:
+            raise InputError("Say how many latents to find, as in n_latents=8.")
+        check_size(prepared, n)
+        if len(prepared.ends) < ROWS_PER_LATENT * n:
+            prepared.notes.append(
+                f"{len(prepared.ends):,} usable rows are very few for {n} latents; "
+                "expect the latents and edges to differ from fit to fit."
+            )
+        return n
+
+    def _keep(self, model: Model, findings: Findings) -> None:
+        self._model, self._findings = model, findings
+        self.n_features_in_ = len(model.channels.names)
+        vars(self).pop("feature_names_in_", None)
+        if model.channels.named:
+            self.feature_names_in_ = np.array(model.channels.names, dtype=object)
+        self.n_latents_, self.lags_ = model.n_latents, model.lags
+        self.latent_names_ = list(findings.graph.latents)
+        self.domains_ = list(model.sides.domains)
+        self.graph_: Graph = findings.graph
+        self.loadings_: pd.DataFrame = findings.tables["loadings"]
+        self.history_: pd.DataFrame = findings.tables["history"]
+        self.restarts_: pd.DataFrame = findings.tables["restarts"]
+        self.notes_: list[str] = findings.notes
+        self.read_options_: dict[str, Any] = findings.facts["read_options"]
+
+    def _fitted(self) -> Model:
+        if not hasattr(self, "_model"):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self._model
+
+    def fit_transform(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        domains: Any = None,
+        sequences: Any = None,
+        covariates: Any = None,
+    ) -> Any:
+        """`fit`, then `transform` with the same side information."""
+        side = {"domains": domains, "sequences": sequences, "covariates": covariates}
+        return self.fit(X, **side).transform(X, **side)
+
+    def transform(
+        self, X: Any, *, domains: Any = None, sequences: Any = None, covariates: Any = None
+    ) -> Any:
+        """The latents, in the layout of `X`. A row with a missing cell comes back as NaN."""
+        model = self._fitted()
+        data, layout = gather(X, domains=domains, sequences=sequences, covariates=covariates)
+        values = model.values_of(data)
+        with np.errstate(over="ignore", invalid="ignore"):
+            z = model.encode(values)
+        _check_finite(z, np.isnan(values).any(axis=1))
+        return layout.restore(z)
+
+    def inverse_transform(self, Z: Any) -> Any:
+        """The channels in the user's units, as far as the latents explain them."""
+        model = self._fitted()
+        data, layout = gather(Z)
+        if len(data.channels) != model.n_latents and not data.named:
+            raise InputError(f"Z has {len(data.channels)} columns, not {model.n_latents} latents.")
+        return layout.restore(model.decode(align(data, self.latent_names_, named=True)))
+
+    def _terms(self, X: Any, **side: Any) -> tuple[Terms, Layout]:
+        """Each row's terms, NaN for the rows without a full history."""
+        model = self._fitted()
+        data, layout = gather(X, **side)
+        rows, ends = model.rows_of(data)
+        if not len(ends):
+            message = f"No row is complete and has {model.lags} rows of history, so all are NaN."
+            warnings.warn(message, DataWarning, stacklevel=3)
+        with np.errstate(over="ignore", invalid="ignore"):
+            found = model.terms(rows, ends)
+        terms = Terms(*(np.full((*part.shape[:-1], len(data)), np.nan) for part in found))
+        for whole, part in zip(terms, found, strict=True):
+            whole[..., ends] = part
+        _check_finite(terms.total[:, None], ~np.isin(np.arange(len(data)), ends))
+        return terms, layout
+
+    def score_samples(
+        self, X: Any, *, domains: Any = None, sequences: Any = None, covariates: Any = None
+    ) -> Any:
+        """Each row's log-density given its past, in the user's units; NaN without a full past."""
+        terms, layout = self._terms(X, domains=domains, sequences=sequences, covariates=covariates)
+        return layout.restore(terms.total)
+
+    def score(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        domains: Any = None,
+        sequences: Any = None,
+        covariates: Any = None,
+    ) -> float:
+        """The mean of `score_samples` over the rows that have one."""
+        scores = self._terms(X, domains=domains, sequences=sequences, covariates=covariates)[
+            0
+        ].total
+        weights = np.ones(len(scores))
+        if sample_weight is not None:
+            weights = np.hstack(list(sample_weight)).astype(float)
+            if weights.shape != scores.shape or not (weights >= 0).all():
+                raise InputError(f"sample_weight needs {len(scores)} weights of at least 0.")
+        scored = ~np.isnan(scores) & (weights > 0)
+        if not scored.any():
+            raise InputError("No row can be scored: none is complete and has a full history.")
+        return float(np.average(scores[scored], weights=weights[scored]))
+
+    def innovations(
+        self, X: Any, *, domains: Any = None, sequences: Any = None, covariates: Any = None
+    ) -> Any:
+        """Each latent's own noise, with mean 0 and variance 1 on the training data."""
+        terms, layout = self._terms(X, domains=domains, sequences=sequences, covariates=covariates)
+        return layout.restore(terms.noise.T)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The latents' names."""
+        self._fitted()
+        return np.array(self.latent_names_, dtype=object)
+
+    def summary(self) -> str:
+        """A page of text on what the fit found."""
+        self._fitted()
+        return summary(type(self).__name__, self._findings)
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = True) -> None:
+        """Write the model to one safetensors file, which `undercause.load` opens."""
+        saved = Saved(type(self).__name__, self.get_params(), self._fitted(), self._findings)
+        write_model(saved, path, overwrite=overwrite)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.three_d_array = True
+        return tags
+
+
+def _check_finite(result: np.ndarray, excused: np.ndarray) -> None:
+    if len(bad := np.flatnonzero(~np.isfinite(result).all(axis=1) & ~excused)):
+        raise InputError(
+            f"Row {bad[0]} is so far outside the training data that its result overflows. "
+            "Check its units, or set its extreme cells to NaN."
+        )

@@ -1,0 +1,95 @@
+"""TDRL: latents that cause each other over time."""
+
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from undercause.analysis.findings import Findings
+from undercause.analysis.temporal_edges import MIN_STRENGTH
+from undercause.data.container import Data
+from undercause.errors import InputError
+from undercause.estimators import arguments
+from undercause.estimators.base import Estimator
+from undercause.estimators.temporal_fit import TemporalSettings, fit_temporal
+from undercause.fitting.prepare import prepare
+from undercause.fitting.progress import Progress
+from undercause.fitting.restarts import Effort
+from undercause.model.fitted import Model
+
+
+class TDRL(Estimator):
+    """Find the latents behind a time series, and the lagged causal graph among them.
+
+    The channels are taken to be an invertible mixture of latents that are independent given their
+    past and their domain.
+
+    Args:
+        n_latents: How many latents to find, of all roles.
+        lags: How many past steps act on the present.
+        n_changing: How many latents' dynamics may differ by domain; "auto" lets all of them.
+        n_observation: How many latents depend on the domain alone.
+        min_strength: The weakest edge to accept, in nats a row; None means 0.05.
+        mixing: "auto" for any invertible mixture, "linear", or "none" for the channels themselves.
+        method: The training objective.
+        n_restarts: Fits from different starts; "auto" adds more while the best ones disagree.
+        max_steps: Training steps for each restart; "auto" adds more while the best ones disagree.
+        random_state: The seed.
+        n_jobs: How many restarts run at once; -1 is one for each core.
+        verbose: Whether to show progress; "auto" does on a terminal or in a notebook.
+    """
+
+    def __init__(
+        self,
+        n_latents: int | str = "auto",
+        *,
+        lags: int | str = 2,
+        n_changing: int | str = "auto",
+        n_observation: int = 0,
+        min_strength: float | None = None,
+        mixing: str = "auto",
+        method: str = "likelihood",
+        n_restarts: int | str = "auto",
+        max_steps: int | str = "auto",
+        random_state: Any = None,
+        n_jobs: int | None = -1,
+        verbose: bool | str = "auto",
+    ) -> None:
+        self.n_latents = n_latents
+        self.lags = lags
+        self.n_changing = n_changing
+        self.n_observation = n_observation
+        self.min_strength = min_strength
+        self.mixing = mixing
+        self.method = method
+        self.n_restarts = n_restarts
+        self.max_steps = max_steps
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _fit(self, data: Data, effort: Effort, progress: Progress) -> tuple[Model, Findings]:
+        settings = TemporalSettings(
+            arguments.count_or_auto("n_changing", self.n_changing, 0),
+            arguments.count("n_observation", self.n_observation, 0),
+            arguments.floor("min_strength", self.min_strength, MIN_STRENGTH),
+        )
+        prepared = prepare(data, arguments.count("lags", self.lags, 1))
+        n = self._size(prepared, effort.mixing)
+        special = (settings.n_changing or 0) + settings.n_observation
+        if special > n:
+            raise InputError(
+                f"n_changing={self.n_changing!r} and n_observation={self.n_observation} ask for "
+                f"more than the {n} latents that there are in all."
+            )
+        if special and prepared.sides.n_domains == 1:
+            prepared.notes.append(
+                "Changing or observation latents were asked for, but the data have one domain. "
+                "Label the conditions with domains=."
+            )
+        model, findings = fit_temporal(prepared, n, settings, effort, progress)
+        return model, replace(findings, notes=prepared.notes + findings.notes)
+
+    def _keep(self, model: Model, findings: Findings) -> None:
+        super()._keep(model, findings)
+        self.domain_vectors_: pd.DataFrame = findings.tables["domain_vectors"]

@@ -1,0 +1,1 @@
+"""A whole fit: preparation, restarts and refits."""

@@ -1,0 +1,106 @@
+"""Fit the reduction on its own. Trained with the prior, it would keep whatever is easy to predict."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from undercause.data.windows import spread
+from undercause.errors import InputError
+from undercause.fitting.leftover import fit_leftover
+from undercause.fitting.prepare import Prepared
+from undercause.fitting.progress import Progress
+from undercause.model.fitted import chunks
+from undercause.model.leftover import Leftover
+from undercause.networks.reduction import Reduction, curve
+from undercause.training.loop import Diverged, Task, train
+from undercause.training.objectives import Reconstruction
+
+PCA_ROWS = 100_000
+RANK_TOLERANCE = 1e-10
+CURVE_STEPS = 3_000
+CURVE_FEWEST_ROWS = 1_000
+CURVE_ERROR_MOST = 0.6
+
+
+@dataclass(frozen=True)
+class View:
+    """The recording as one reduction sees it.
+
+    `codes` is rows × latents. Adding `scores` to a code's log-density gives a density of all the
+    standardised channels, which can be compared between views.
+    """
+
+    reduction: Reduction
+    leftover: Leftover | None
+    codes: np.ndarray
+    scores: np.ndarray
+
+
+def view_through(prepared: Prepared, reduction: Reduction) -> View:
+    x = prepared.rows.values
+    codes = np.concatenate([reduction.split(x[part].T)[0].T for part in chunks(len(x))])
+    leftover, scores = fit_leftover(prepared, reduction)
+    return View(reduction, leftover, codes, scores + reduction.log_det)
+
+
+def rank_of(prepared: Prepared) -> int:
+    """How many directions the channels really span."""
+    x = prepared.exact[spread(np.flatnonzero(prepared.runs >= 0), PCA_ROWS)]
+    power = np.linalg.eigvalsh(np.atleast_2d(np.cov(x.T)))
+    return int((power > RANK_TOLERANCE * power[-1]).sum())
+
+
+def check_size(prepared: Prepared, n_latents: int) -> None:
+    rank, kept = rank_of(prepared), len(prepared.channels.kept)
+    if n_latents > rank:
+        raise InputError(
+            f"n_latents={n_latents} is more than the data's rank, {rank}: of the "
+            f"{len(prepared.channels.names)} feature(s), {kept} vary and are not copies, and over "
+            f"{len(prepared.ends):,} usable rows they span {rank} directions. "
+            f"Ask for at most {rank} latents."
+        )
+    if len(prepared.split.train) < 2 * n_latents:
+        raise InputError(
+            f"Too few rows: {len(prepared.ends)} are usable, which cannot determine {n_latents} "
+            "latents. Give more rows, or lower n_latents=."
+        )
+
+
+def principal_axes(prepared: Prepared, n_latents: int) -> Reduction:
+    ends = spread(prepared.split.train, PCA_ROWS // (prepared.lags + 1))
+    x = prepared.rows.values[np.unique(ends - np.arange(prepared.lags + 1)[:, None])]
+    power, axes = np.linalg.eigh(x.T @ x / len(x))
+    sizes = np.sqrt(np.maximum(power[::-1][:n_latents, None], RANK_TOLERANCE))
+    return Reduction(np.ascontiguousarray(axes.T[::-1]), sizes)
+
+
+def no_reduction(n: int) -> Reduction:
+    return Reduction(np.eye(n), np.ones((n, 1)))
+
+
+def curved(
+    prepared: Prepared, flat: Reduction, max_steps: int | None, progress: Progress
+) -> Reduction | None:
+    """A curved reduction, if one rebuilds held-out rows much better than `flat` does."""
+    n, (fit, choose, _) = len(flat.spread), prepared.split
+    if n == len(flat.rotation) or len(fit) < CURVE_FEWEST_ROWS:
+        return None
+    fit = spread(fit, PCA_ROWS // 2)
+    a, b = flat.split(prepared.rows.values[np.concatenate([fit, choose])].T)
+    if np.mean(b**2) < 1e-6:
+        return None
+    # A fixed seed gives every fit of these data the same code.
+    rng, count = np.random.default_rng(0), a.shape[1]
+    rows = prepared.rows._make([np.vstack([a, b]).T, np.empty((count, 0)), np.zeros(count, int)])
+    task = Task(rows, np.arange(len(fit)), np.arange(len(fit), count), lags=0)
+    start = Reconstruction(curve(n, b, rng), flat.spread)
+    steps = min(CURVE_STEPS, max_steps or CURVE_STEPS)
+    progress.plan("reducing the channels", steps)
+    try:
+        run = train(start, task, steps, rng, rate=1e-2, decay=0.01, tick=progress.tick)
+    except Diverged:
+        return None
+    flat_error = -start.score(rows.windows(task.choose, 0)).mean()
+    if -run.scores.mean() > CURVE_ERROR_MOST * flat_error:
+        return None
+    return Reduction(flat.rotation, flat.spread, run.model.curve)

@@ -1,0 +1,194 @@
+"""Train encoders from several starts, and rank them by held-out likelihood."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import cycle, islice
+from typing import Any
+
+import numpy as np
+from joblib import Parallel, delayed
+
+from undercause.data.splits import block_means
+from undercause.data.windows import Windows, spread
+from undercause.errors import FitError
+from undercause.fitting import reduce
+from undercause.fitting.prepare import Prepared
+from undercause.fitting.progress import Progress
+from undercause.fitting.reduce import View
+from undercause.networks.flow import new_flow
+from undercause.training.loop import Diverged, train
+from undercause.training.objectives import Likelihood
+
+ROUND = 4
+EXTRA_ROUNDS = 3
+TIE = 0.01  # nats a row, for each latent
+AGREED = 0.98
+
+NewPrior = Callable[[Windows, int, np.random.Generator], Any]
+Agreement = Callable[[np.ndarray, np.ndarray], float]
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How a fit may spend its time. `None` leaves a number to the fit."""
+
+    mixing: str
+    n_restarts: int | None
+    max_steps: int | None
+    n_jobs: int | None
+    seed: int
+
+    def rng(self, *purpose: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, *purpose])
+
+
+@dataclass(frozen=True)
+class Restart:
+    """One trained encoder. `scores` are held-out log-densities of all standardised channels."""
+
+    number: int
+    family: str
+    view: View
+    model: Likelihood
+    scores: np.ndarray
+    curve: list[tuple[int, float, float]]
+
+    @property
+    def score(self) -> float:
+        return float(self.scores.mean())
+
+    def latents(self, rows: np.ndarray) -> np.ndarray:
+        """Rows × latents, on the restart's own scale."""
+        return self.model.flow.forward(self.view.codes[rows].T)[0].T
+
+
+@dataclass(frozen=True)
+class Search:
+    """Every restart that finished, best first, and notes on those that did not."""
+
+    restarts: list[Restart]
+    notes: list[str]
+
+    @property
+    def best(self) -> Restart:
+        return self.restarts[0]
+
+    @property
+    def peers(self) -> list[Restart]:
+        """The other restarts that fit about as well as the best, or else the runner-up."""
+        others = self.restarts[1:]
+        return [other for other in others if _ties(self.best, other)] or others[:1]
+
+
+def run_restarts(
+    prepared: Prepared,
+    n_latents: int,
+    new_prior: NewPrior,
+    agreement: Agreement,
+    effort: Effort,
+    progress: Progress,
+) -> Search:
+    """Run a first round, and more while the best two fits differ in likelihood or latents.
+
+    Rounds have a fixed size and each restart its own seed, so `n_jobs` cannot change the result.
+    """
+    views = _views(prepared, n_latents, effort, progress)
+    steps = effort.max_steps or _default_steps(len(prepared.split.train), n_latents)
+    sample = spread(prepared.split.train, 4_000)
+
+    def attempt(number: int, family: str, earlier: Restart | None, turn: int) -> Restart | str:
+        rng, view = effort.rng(number, turn), views[family]
+        task = prepared.task(view.codes)
+        if earlier is None:
+            windows = task.rows.windows(sample, task.lags)
+            prior = new_prior(windows, prepared.sides.n_domains, rng)
+            model = Likelihood(new_flow(family, n_latents, rng), prior)
+        else:
+            model = earlier.model
+        try:
+            run = train(model, task, steps, rng, tick=progress.tick)
+        except Diverged as error:
+            return earlier or f"Restart {number} ({family}) diverged and was dropped: {error}."
+        rest = view.scores[task.choose]
+        shift, past = rest.mean() + prepared.channels.log_det, earlier.curve if earlier else []
+        done = past[-1][0] if past else 0
+        curve = past + [(done + t, a + shift, b + shift) for t, a, b in run.curve]
+        result = Restart(number, family, view, run.model, run.scores + rest, curve)
+        return replace(earlier, curve=curve) if earlier and earlier.score > result.score else result
+
+    families = _first_round(list(views), effort.n_restarts)
+    jobs: list[tuple[int, str, Restart | None]] = [(i, f, None) for i, f in enumerate(families)]
+    results: dict[int, Restart | str] = {}
+    for turn in range(1 + EXTRA_ROUNDS):
+        progress.plan(f"training, round {turn + 1}", steps * len(jobs))
+        outcomes = Parallel(n_jobs=effort.n_jobs, prefer="threads")(
+            delayed(attempt)(*job, turn) for job in jobs
+        )
+        results |= {job[0]: outcome for job, outcome in zip(jobs, outcomes, strict=True)}
+        search = _ranked(list(results.values()))
+        if len(search.restarts) > 1 and _settled(search, prepared.split.choose, agreement):
+            break
+        jobs = _next_round(search, effort, len(results))
+        if not jobs:
+            break
+    return search
+
+
+def _views(prepared: Prepared, n: int, effort: Effort, progress: Progress) -> dict[str, View]:
+    """The view that each permitted family trains on."""
+    if effort.mixing == "none":
+        return {"none": reduce.view_through(prepared, reduce.no_reduction(n))}
+    flat = reduce.view_through(prepared, reduce.principal_axes(prepared, n))
+    if effort.mixing == "linear":
+        return {"linear": flat}
+    curved = reduce.curved(prepared, flat.reduction, effort.max_steps, progress)
+    bent = flat if curved is None else reduce.view_through(prepared, curved)
+    return {"hinge": bent, "linear": flat} | ({"coupling": bent} if n > 1 else {})
+
+
+def _default_steps(windows: int, n_latents: int) -> int:
+    base = np.interp(np.log10(windows), [2, 3, 4, 5], [400, 1_500, 2_500, 4_000])
+    return int(round(base * max(1.0, n_latents / 8), -2))
+
+
+def _first_round(families: Sequence[str], count: int | None) -> list[str]:
+    return list(islice(cycle(families), count or ROUND))
+
+
+def _next_round(search: Search, effort: Effort, used: int) -> list[tuple[int, str, Restart | None]]:
+    """Train the best two for longer, and start others of the best family, as far as allowed."""
+    jobs: list[tuple[int, str, Restart | None]] = []
+    if effort.max_steps is None and len(search.restarts) > 1:
+        jobs += [(restart.number, restart.family, restart) for restart in search.restarts[:2]]
+    if effort.n_restarts is None:
+        jobs += [(used + extra, search.best.family, None) for extra in range(ROUND // 2)]
+    return jobs
+
+
+def _ranked(results: list[Restart | str]) -> Search:
+    notes = [result for result in results if isinstance(result, str)]
+    restarts = [result for result in results if isinstance(result, Restart)]
+    if not restarts:
+        raise FitError(
+            f"All {len(notes)} restarts diverged. Look for extreme outliers or missing-value codes "
+            f"in the data, or try mixing='linear'. {notes[0]}"
+        )
+    restarts.sort(key=lambda restart: -restart.score)
+    # A bend that does not clearly pay for itself only makes the latents less repeatable.
+    linear = [r for r in restarts if r.family == "linear" and _ties(restarts[0], r)]
+    return Search(linear + [r for r in restarts if all(r is not other for other in linear)], notes)
+
+
+def _ties(best: Restart, other: Restart) -> bool:
+    """Whether `other` is as good as `best`, within the tolerance or the noise of the comparison."""
+    gaps = block_means(best.scores - other.scores)
+    error = gaps.std() / np.sqrt(max(len(gaps) - 1, 1))
+    return bool(gaps.mean() <= max(TIE * best.view.codes.shape[1], 2 * error))
+
+
+def _settled(search: Search, rows: np.ndarray, agreement: Agreement) -> bool:
+    """Whether more training is pointless: the best two agree, or three tie and still differ."""
+    best, second = search.restarts[:2]
+    if len(rows) < 3 or agreement(best.latents(rows), second.latents(rows)) >= AGREED:
+        return True
+    return sum(_ties(best, other) for other in search.restarts[1:]) >= 2

@@ -1,0 +1,1 @@
+"""A mixing and a prior, as one value that encodes and scores."""

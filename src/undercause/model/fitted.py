@@ -1,0 +1,126 @@
+"""A fitted model: channels → code and leftover → latents, with a density for each."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from undercause.data.channels import Channels
+from undercause.data.container import Data
+from undercause.data.inputs import align
+from undercause.data.windows import Rows, Windows, find_runs, window_ends
+from undercause.model.leftover import Leftover
+from undercause.model.sides import UNKNOWN, Sides
+from undercause.networks.flow import Flow
+from undercause.networks.reduction import Reduction
+
+CHUNK = 4096
+
+
+class Terms(NamedTuple):
+    """The parts of some rows' log-densities. The rows are the last axis."""
+
+    noise: np.ndarray  # [latent, row]
+    latents: np.ndarray  # [latent, row]
+    total: np.ndarray  # [row], in the user's units
+
+
+@dataclass(frozen=True)
+class Model:
+    channels: Channels
+    sides: Sides
+    reduction: Reduction
+    flow: Flow
+    prior: Any
+    leftover: Leftover | None
+    lags: int
+    noise_centre: np.ndarray
+    noise_scale: np.ndarray
+
+    @property
+    def n_latents(self) -> int:
+        return len(self.reduction.spread)
+
+    def values_of(self, data: Data) -> np.ndarray:
+        return align(data, self.channels.names, named=self.channels.named)
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        """Rows × latents, from rows × channels in the user's units."""
+        z = np.empty((len(values), self.n_latents))
+        for part in chunks(len(values)):
+            code = self.reduction.split(self.channels.standardise(values[part]).T)[0]
+            z[part] = self.flow.forward(code)[0].T
+        return z
+
+    def decode(self, z: np.ndarray) -> np.ndarray:
+        """Rows × channels in the user's units, with no leftover."""
+        values = np.empty((len(z), len(self.channels.names)))
+        for part in chunks(len(z)):
+            values[part] = self.channels.restore(
+                self.reduction.join(self.flow.inverse(z[part].T)).T
+            )
+        values[np.isnan(z).any(axis=1)] = np.nan
+        return values
+
+    def rows_of(self, data: Data) -> tuple[Rows, np.ndarray]:
+        """The standardised rows, and those among them that have a full history."""
+        x, covariates = (
+            self.channels.standardise(self.values_of(data)),
+            self.sides.standardise(data),
+        )
+        usable = ~np.isnan(x[:, 0]) & ~np.isnan(covariates).any(axis=1)
+        ends = window_ends(find_runs(usable, data.sequences, data.domains), self.lags)
+        return Rows(x, covariates, self.sides.domain_index(data.domains, len(x))), ends
+
+    def unmix(self, windows: Windows) -> tuple[Windows, np.ndarray, np.ndarray, np.ndarray]:
+        """Windows of channels as windows of latents, codes, leftovers, and log-determinants."""
+        steps, width, rows = windows.values.shape
+        code, leftover = self.reduction.split(windows.values.swapaxes(0, 1).reshape(width, -1))
+        z, log_det = self.flow.forward(code)
+        z, code, leftover = (
+            part.reshape(len(part), steps, rows).swapaxes(0, 1) for part in (z, code, leftover)
+        )
+        log_det = log_det[:rows] + self.reduction.log_det + self.channels.log_det
+        return windows._replace(values=z), code, leftover, log_det
+
+    def terms(self, rows: Rows, ends: np.ndarray) -> Terms:
+        n = self.n_latents
+        terms = Terms(np.empty((n, len(ends))), np.empty((n, len(ends))), np.empty(len(ends)))
+        for part in chunks(len(ends)):
+            windows, code, leftover, log_det = self.unmix(rows.windows(ends[part], self.lags))
+            noise, terms.latents[:, part], joint = self._latent_terms(windows)
+            terms.noise[:, part] = (noise - self.noise_centre) / self.noise_scale
+            terms.total[part] = joint + log_det
+            if self.leftover is not None:
+                terms.total[part] += self.leftover.log_prob(code, leftover, windows.covariates)
+        return terms
+
+    def under_each_domain(self, windows: Windows) -> tuple[np.ndarray, np.ndarray]:
+        """Noise and log-density as `[domain, latent, row]`."""
+        results = [
+            self.prior.noise_and_log_prob(
+                windows._replace(domains=np.full_like(windows.domains, u))
+            )
+            for u in range(self.prior.n_domains)
+        ]
+        return np.stack([noise for noise, _ in results]), np.stack([each for _, each in results])
+
+    def _latent_terms(self, windows: Windows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        noise, each = self.prior.noise_and_log_prob(
+            windows._replace(domains=np.maximum(windows.domains, 0))
+        )
+        joint = each.sum(axis=0)
+        if (unknown := windows.domains == UNKNOWN).any():
+            noises, eaches = self.under_each_domain(Windows(*(p[..., unknown] for p in windows)))
+            joints = eaches.sum(axis=1)
+            weights = softmax(joints, axis=0)[:, None]
+            noise[:, unknown] = (weights * noises).sum(axis=0)
+            each[:, unknown] = (weights * eaches).sum(axis=0)
+            joint[unknown] = logsumexp(joints, axis=0) - np.log(len(joints))
+        return noise, each, joint
+
+
+def chunks(count: int) -> Iterator[slice]:
+    return (slice(start, start + CHUNK) for start in range(0, count, CHUNK))

@@ -1,0 +1,1 @@
+"""Invertible layers, small networks and reductions. Arrays are features × rows."""

@@ -1,0 +1,1 @@
+"""Densities of the latents, given their past and their domain."""

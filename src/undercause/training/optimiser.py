@@ -1,0 +1,44 @@
+"""AdamW on all of a model's arrays as one vector, which compiles and runs faster than many."""
+
+from typing import Any
+
+import jax
+import numpy as np
+import optax
+
+from undercause.networks.arrays import Array, namespace
+
+_ADAM = optax.chain(optax.clip_by_global_norm(5.0), optax.scale_by_adam(b1=0.95, b2=0.99))
+
+
+def pack(model: Any) -> np.ndarray:
+    return np.concatenate([leaf.ravel() for leaf in jax.tree.leaves(model)])
+
+
+def unpack(vector: Array, like: Any) -> Any:
+    """The model that has the shape of `like` and the values of `vector`."""
+    leaves, structure = jax.tree.flatten(like)
+    parts = np.cumsum([leaf.size for leaf in leaves])[:-1]
+    pieces = namespace(vector).split(vector, parts)
+    return structure.unflatten([p.reshape(a.shape) for p, a in zip(pieces, leaves, strict=True)])
+
+
+def decay_mask(model: Any) -> np.ndarray:
+    """1 where weight decay acts. A part asks for it by having a `decayed` method."""
+
+    def asks(part: Any) -> bool:
+        return hasattr(part, "decayed")
+
+    masks = jax.tree.map(lambda p: p.decayed() if asks(p) else 0 * p, model, is_leaf=asks)
+    return pack(masks)
+
+
+def init(vector: np.ndarray) -> Any:
+    return jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), jax.eval_shape(_ADAM.init, vector))
+
+
+def step(
+    vector: Array, gradient: Array, state: Any, rate: Array, decay: Array
+) -> tuple[Array, Any]:
+    direction, state = _ADAM.update(gradient, state)
+    return vector - rate * (direction + decay * vector), state
