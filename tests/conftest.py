@@ -1,7 +1,11 @@
+import dataclasses
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
+
+import undercause as uc
 
 
 @pytest.fixture(scope="session")
@@ -13,3 +17,56 @@ def real_data() -> Path:
     if not Path(folder).is_dir():
         pytest.fail(f"UNDERCAUSE_DATA is {folder!r}, which is not a folder")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def system():
+    """Three nonlinearly mixed latents that a default fit recovers."""
+    return uc.datasets.simulate("trajectories", random_state=0, n_latents=3, n_sequences=60)
+
+
+@pytest.fixture(scope="session")
+def tdrl(system):
+    return uc.TDRL(3, random_state=0).fit(system.data)
+
+
+@pytest.fixture(scope="session")
+def plant():
+    """Named channels in odd units, more of them than latents, with domains and a covariate."""
+    truth = uc.datasets.simulate(
+        "trajectories",
+        random_state=1,
+        n_latents=3,
+        n_sequences=48,
+        mixing="linear",
+        n_domains=4,
+        n_changing=1,
+        n_observation=1,
+    )
+    rng = np.random.default_rng(0)
+    x = truth.data.values @ rng.normal(size=(3, 5)) + 0.02 * rng.normal(size=(len(truth.data), 5))
+    data = uc.Data(
+        x * [1, 10, 0.1, 100, 1] + 50,
+        ["flow", "heat", "level", "load", "speed"],
+        sequences=truth.data.sequences,
+        domains=np.array(["north", "east", "south", "west"])[truth.data.domains],
+        covariates=rng.normal(size=len(x)),
+    )
+    return dataclasses.replace(truth, data=data)
+
+
+@pytest.fixture(scope="session")
+def plant_model(plant):
+    return uc.TDRL(3, mixing="linear", random_state=0).fit(plant.data)
+
+
+@pytest.fixture(scope="session")
+def jostle():
+    """Move every array of a network off its starting point, where most layers do nothing."""
+    import jax
+
+    def jostle(tree, seed=0, size=0.3):
+        rng = np.random.default_rng(seed)
+        return jax.tree.map(lambda leaf: leaf + size * rng.normal(size=leaf.shape), tree)
+
+    return jostle

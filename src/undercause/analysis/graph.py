@@ -33,8 +33,10 @@ class Graph:
 
         graph = networkx.MultiDiGraph()
         graph.add_nodes_from(self.latents)
-        for row in self.edges.to_dict("records"):
-            graph.add_edge(row.pop("source"), row.pop("target"), key=row["lag"], **row)
+        graph.add_edges_from(
+            (row.pop("source"), row.pop("target"), row["lag"], row)
+            for row in self.edges.to_dict("records")
+        )
         return graph
 
     def __repr__(self) -> str:

@@ -63,7 +63,7 @@ def screen_channels(data: Data) -> tuple[Channels, list[str]]:
             f"The data have {0 if empty.all() else whole.sum()} sample(s) without a missing cell, "
             "which is too few rows to fit. Record more, or leave out the channels with most gaps."
         )
-    rows = np.where(empty, 0.0, values[whole].astype(np.float64))
+    rows = np.where(empty, 0.0, values[whole].astype(np.float64, order="C"))
     low, high = rows.min(axis=0), rows.max(axis=0)
     size = np.maximum(np.maximum(-low, high), np.finfo(float).tiny)
     rows /= size  # Squares of very large or very small values would leave the float range.

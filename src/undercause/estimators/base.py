@@ -96,7 +96,7 @@ class Estimator(TransformerMixin, BaseEstimator, ABC):
     def _keep(self, model: Model, findings: Findings) -> None:
         self._model, self._findings = model, findings
         self.n_features_in_ = len(model.channels.names)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if model.channels.named:
             self.feature_names_in_ = np.array(model.channels.names, dtype=object)
         self.n_latents_, self.lags_ = model.n_latents, model.lags

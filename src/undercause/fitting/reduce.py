@@ -1,10 +1,10 @@
-"""Fit the reduction on its own. Trained with the prior, it would keep whatever is easy to predict."""
+"""Fit the reduction alone. Trained with the prior, it would keep whatever is easy to predict."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from undercause.data.windows import spread
+from undercause.data.windows import Rows, spread
 from undercause.errors import InputError
 from undercause.fitting.leftover import fit_leftover
 from undercause.fitting.prepare import Prepared
@@ -91,7 +91,7 @@ def curved(
         return None
     # A fixed seed gives every fit of these data the same code.
     rng, count = np.random.default_rng(0), a.shape[1]
-    rows = prepared.rows._make([np.vstack([a, b]).T, np.empty((count, 0)), np.zeros(count, int)])
+    rows = Rows(np.vstack([a, b]).T, np.empty((count, 0)), np.zeros(count, int))
     task = Task(rows, np.arange(len(fit)), np.arange(len(fit), count), lags=0)
     start = Reconstruction(curve(n, b, rng), flat.spread)
     steps = min(CURVE_STEPS, max_steps or CURVE_STEPS)

@@ -21,7 +21,7 @@ class Likelihood(eqx.Module):
     prior: Any
 
     def bend(self, windows: Windows) -> tuple[Windows, Array]:
-        """The windows as the flow's last matrix gets them, and the present row's log-determinant."""
+        """The windows as the last matrix gets them, and the present row's log-determinant."""
         steps, n, rows = windows.values.shape
         y, log_det = self.flow.bend(windows.values.swapaxes(0, 1).reshape(n, steps * rows))
         return windows._replace(values=y.reshape(n, steps, rows).swapaxes(0, 1)), log_det[:rows]

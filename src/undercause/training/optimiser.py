@@ -20,7 +20,8 @@ def unpack(vector: Array, like: Any) -> Any:
     leaves, structure = jax.tree.flatten(like)
     parts = np.cumsum([leaf.size for leaf in leaves])[:-1]
     pieces = namespace(vector).split(vector, parts)
-    return structure.unflatten([p.reshape(a.shape) for p, a in zip(pieces, leaves, strict=True)])
+    shaped = [piece.reshape(leaf.shape) for piece, leaf in zip(pieces, leaves, strict=True)]
+    return jax.tree.unflatten(structure, shaped)
 
 
 def decay_mask(model: Any) -> np.ndarray:

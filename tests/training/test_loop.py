@@ -1,0 +1,86 @@
+import signal
+import subprocess
+import sys
+import time
+
+import jax
+import numpy as np
+import pytest
+
+import undercause as uc
+from undercause.fitting import restarts
+
+
+@pytest.fixture
+def compilations():
+    events = []
+
+    def listen(event, *_, **__):
+        if event.endswith("backend_compile_duration"):
+            events.append(event)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    yield events
+    jax.monitoring.unregister_event_duration_listener(listen)
+
+
+def test_restarts_and_lengths_share_their_compilations(compilations):
+    rng = np.random.default_rng(0)
+    settings = {"lags": 5, "mixing": "linear", "max_steps": 50}  # A shape of this test's own.
+    uc.TDRL(2, n_restarts=3, **settings).fit([rng.normal(size=(n, 2)) for n in (90, 131, 207)])
+    assert len(compilations) == 2  # The search and the refit.
+    model = uc.TDRL(2, n_restarts=5, **settings).fit([rng.normal(size=(n, 2)) for n in (333, 71)])
+    for rows in (9, 10, 5000):
+        model.score(rng.normal(size=(rows, 2)))
+    assert len(compilations) == 2
+
+
+def poison(monkeypatch, which):
+    """Give the first `which` restarts a singular start, whose log-determinant is not finite."""
+    new_flow, started = restarts.new_flow, []
+
+    def singular(family, n, rng):
+        started.append(family)
+        flow = new_flow(family, n, rng)
+        return type(flow)(flow.body, type(flow.last)(flow.last.matrix * (len(started) > which)))
+
+    monkeypatch.setattr(restarts, "new_flow", singular)
+    return uc.TDRL(3, mixing="linear", n_restarts=3, max_steps=100, n_jobs=1, random_state=0)
+
+
+def test_a_diverged_restart_is_dropped_with_a_note(system, monkeypatch):
+    with pytest.warns(uc.FitWarning, match="Restart 0 .* diverged"):
+        model = poison(monkeypatch, 1).fit(system.data)
+    assert sorted(model.restarts_.index) == [1, 2]
+    assert "diverged" in model.summary()
+    assert np.isfinite(model.transform(system.data)).all()
+
+
+def test_the_error_says_when_all_restarts_diverge(system, monkeypatch):
+    with pytest.raises(uc.FitError, match="All 3 restarts diverged"):
+        poison(monkeypatch, 3).fit(system.data)
+
+
+def test_ctrl_c_stops_a_fit_and_its_threads():
+    code = """
+import time, numpy as np, undercause as uc
+try:
+    uc.TDRL(2, mixing="linear", max_steps=10**7, verbose=True).fit(np.random.rand(999, 2))
+except KeyboardInterrupt:
+    time.sleep(1)
+    before = time.process_time()
+    time.sleep(1)
+    print(time.process_time() - before)
+"""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", code], **pipes) as process:
+        seen = b""
+        while b"00/40000000" not in seen:
+            seen += (more := process.stderr.read1())
+            assert more, seen.decode()
+        process.send_signal(signal.SIGINT)
+        start = time.monotonic()
+        busy = float(process.communicate(timeout=60)[0])
+    assert time.monotonic() - start < 10
+    assert process.returncode == 0
+    assert busy < 0.2
