@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from benchmarks import recovery, walking
+from benchmarks import mixed_recordings, recovery, walking
 
 PROBLEMS: dict[str, Callable[[int], dict[str, float]]] = {
     **{name: partial(recovery.temporal, name) for name in ("fixed", "changing", "modular")},
@@ -14,6 +14,14 @@ PROBLEMS: dict[str, Callable[[int], dict[str, float]]] = {
         for mixing in ("paper", "skewed", "smooth", "wide")
         for noise in ("scaled", "laplace")
     },
+    **{
+        f"trees-{anchor}-{mixing}-{n}": partial(recovery.trees, n, mixing, anchor)
+        for anchor in ("reference", "covariate", "none")
+        for mixing in ("paper", "skewed")
+        for n in (2, 3, 4, 5, 10)
+    },
+    "fmri": mixed_recordings.fmri,
+    "sachs": mixed_recordings.sachs,
     "walking-likelihood": walking.likelihood,
     "walking-agreement": walking.agreement,
 }

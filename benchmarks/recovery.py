@@ -19,3 +19,19 @@ def temporal(name: str, seed: int, **options: Any) -> dict[str, float]:
         "restarts": len(model.restarts_),
         "seconds": seconds,
     }
+
+
+def trees(n_latents: int, mixing: str, anchor: str, seed: int) -> dict[str, float]:
+    truth = uc.datasets.simulate(
+        "trees", random_state=seed, n_latents=n_latents, mixing=mixing, anchor=anchor
+    )
+    model = uc.SuaVE(n_latents, reference=0 if anchor == "reference" else None, random_state=seed)
+    seconds = timed_fit(model, truth.data)
+    partner, correlations = uc.metrics.match(truth.latents, model.transform(truth.data), "pearson")
+    found = model.graph_.adjacency[:, partner][:, :, partner]
+    return {
+        "mpc": correlations.mean(),
+        "worst_latent": correlations.min(),
+        "shd": uc.metrics.shd(truth.adjacency, found),
+        "seconds": seconds,
+    }

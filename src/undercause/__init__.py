@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from undercause import datasets, metrics
     from undercause.data.container import Data
     from undercause.estimators.loading import load
+    from undercause.estimators.suave import SuaVE
     from undercause.estimators.tdrl import TDRL
     from undercause.readers import read
 
@@ -24,6 +25,7 @@ __all__ = [
     "FitError",
     "FitWarning",
     "InputError",
+    "SuaVE",
     "UndercauseWarning",
     "__version__",
     "datasets",
@@ -34,6 +36,7 @@ __all__ = [
 
 _HOMES = {
     "Data": "data.container",
+    "SuaVE": "estimators.suave",
     "TDRL": "estimators.tdrl",
     "load": "estimators.loading",
     "read": "readers",

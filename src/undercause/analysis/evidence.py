@@ -1,12 +1,36 @@
 """Tests on held-out losses of likelihood."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy import stats
 
+from undercause.analysis.graph import Graph, graph_of
 from undercause.data.splits import block_means
 
 FALSE_DISCOVERY_RATE = 0.05
 ROW_LOSS_MOST = 10.0
+
+
+@dataclass(frozen=True)
+class EdgeEvidence:
+    """Arrays `[lag, source, target]`. `stability` is NaN when there is no peer to ask."""
+
+    accepted: np.ndarray
+    strength: np.ndarray
+    p_value: np.ndarray
+    stability: np.ndarray
+    changes: np.ndarray
+
+    def graph(self, names: tuple[str, ...]) -> Graph:
+        return graph_of(
+            names,
+            self.accepted,
+            strength=self.strength,
+            stability=self.stability,
+            p_value=self.p_value,
+            changes=self.changes,
+        )
 
 
 def mean_and_p(losses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,24 +1,13 @@
 """Choose TDRL's edges by the held-out likelihood that each one carries."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from undercause.analysis.evidence import discoveries, mean_and_p
+from undercause.analysis.evidence import EdgeEvidence, discoveries, mean_and_p
 from undercause.analysis.probe import Probe
 
 MIN_STRENGTH = 0.05
-
-
-@dataclass(frozen=True)
-class EdgeEvidence:
-    """Arrays `[lag, source, target]`. `stability` is NaN when there is no peer to ask."""
-
-    accepted: np.ndarray
-    strength: np.ndarray
-    p_value: np.ndarray
-    stability: np.ndarray
 
 
 def temporal_edges(best: Probe, peers: Sequence[Probe], floor: float) -> EdgeEvidence:
@@ -48,6 +37,7 @@ def temporal_edges(best: Probe, peers: Sequence[Probe], floor: float) -> EdgeEvi
         with_lag_zero(strength, 0),
         with_lag_zero(p_value, 1),
         with_lag_zero(stability, 0),
+        with_lag_zero(accepted & False, False),
     )
 
 

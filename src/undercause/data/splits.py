@@ -6,6 +6,7 @@ import numpy as np
 
 BLOCKS = 60
 BLOCKS_PER_DOMAIN = 7
+BLOCKS_FOR_TESTS = 20
 HELD_OUT_SHARE = 0.15
 HELD_OUT_MOST = 8_000
 
@@ -49,7 +50,7 @@ def folds(run: np.ndarray, count: int) -> np.ndarray:
     return np.unique((middles * count // len(run))[index], return_inverse=True)[1]
 
 
-def block_means(values: np.ndarray, count: int = 20) -> np.ndarray:
+def block_means(values: np.ndarray, count: int = BLOCKS_FOR_TESTS) -> np.ndarray:
     """Means over consecutive blocks of the last axis. Unlike rows, these are near independent."""
     blocks = np.array_split(values, min(count, values.shape[-1]), axis=-1)
     return np.stack([block.mean(axis=-1) for block in blocks], axis=-1)

@@ -9,6 +9,7 @@ import numpy as np
 from undercause.datasets import windows
 from undercause.datasets.simulation import Simulation
 from undercause.datasets.trajectories import trajectories
+from undercause.datasets.trees import trees
 from undercause.errors import InputError
 
 __all__ = ["PROBLEMS", "Simulation", "simulate"]
@@ -18,6 +19,7 @@ _SIMULATORS: dict[str, Callable[..., Simulation]] = {
     "changing": windows.changing,
     "modular": windows.modular,
     "trajectories": trajectories,
+    "trees": trees,
 }
 PROBLEMS = tuple(_SIMULATORS)
 

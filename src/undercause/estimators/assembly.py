@@ -13,6 +13,7 @@ from undercause.fitting.restarts import Search
 from undercause.model.fitted import Model, chunks
 from undercause.networks.flow import Flow
 
+PEERS_MOST = 3
 LOADING_ROWS = 1_000
 
 

@@ -4,10 +4,11 @@ import os
 from typing import Any
 
 from undercause.errors import InputError
+from undercause.estimators.suave import SuaVE
 from undercause.estimators.tdrl import TDRL
 from undercause.storage.file import read_model
 
-_ESTIMATORS = {"TDRL": TDRL}
+_ESTIMATORS = {"TDRL": TDRL, "SuaVE": SuaVE}
 
 
 def load(path: str | os.PathLike[str]) -> Any:

@@ -8,11 +8,11 @@ import pandas as pd
 from undercause import metrics
 from undercause.analysis import changes
 from undercause.analysis.findings import Findings, search_tables
-from undercause.analysis.graph import graph_of
 from undercause.analysis.probe import Probe, probe
 from undercause.analysis.temporal_edges import temporal_edges
 from undercause.data.windows import spread
 from undercause.estimators.assembly import (
+    PEERS_MOST,
     assemble,
     common_facts,
     latent_names,
@@ -21,12 +21,10 @@ from undercause.estimators.assembly import (
 )
 from undercause.fitting.prepare import Prepared
 from undercause.fitting.progress import Progress
+from undercause.fitting.recipes import TemporalRecipe
 from undercause.fitting.refit import refit_prior
 from undercause.fitting.restarts import Effort, run_restarts
 from undercause.model.fitted import Model
-from undercause.priors.temporal import search_prior
-
-PEERS_MOST = 3
 
 
 @dataclass(frozen=True)
@@ -39,7 +37,10 @@ class TemporalSettings:
 def fit_temporal(
     prepared: Prepared, n: int, settings: TemporalSettings, effort: Effort, progress: Progress
 ) -> tuple[Model, Findings]:
-    search = run_restarts(prepared, n, search_prior, _least_agreement, effort, progress)
+    short = len(prepared.ends) < 0.7 * (prepared.runs >= 0).sum()
+    search = run_restarts(
+        prepared, n, TemporalRecipe(prepared.sides.n_domains, short), effort, progress
+    )
     progress.plan("testing edges")
     best, view = probe(prepared, search.best), search.best.view
     roles = changes.assign_roles(best, settings.n_changing, settings.n_observation)
@@ -57,13 +58,7 @@ def fit_temporal(
     model = assemble(prepared, view, flow, prior)
 
     names = latent_names(prepared, n, effort.mixing)
-    graph = graph_of(
-        names,
-        edges.accepted,
-        strength=edges.strength,
-        stability=edges.stability,
-        p_value=edges.p_value,
-    )
+    graph = edges.graph(names)
     sample = prepared.task(latents).rows.windows(spread(prepared.ends, 500), prepared.lags)
     vectors = changes.domain_vectors(changes.domain_moves(prior, sample))
     tables = search_tables(search) | {
@@ -76,10 +71,6 @@ def fit_temporal(
     }
     facts = common_facts(prepared, search, model) | {"roles": [changes.ROLES[r] for r in roles]}
     return model, Findings(graph, tables, facts, search.notes)
-
-
-def _least_agreement(a: np.ndarray, b: np.ndarray) -> float:
-    return float(metrics.match(a, b)[1].min())
 
 
 def _matched(best: Probe, peer: Probe) -> Probe:

@@ -9,23 +9,22 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from undercause.data.splits import block_means
-from undercause.data.windows import Windows, spread
+from undercause.data.windows import spread
 from undercause.errors import FitError
 from undercause.fitting import reduce
 from undercause.fitting.prepare import Prepared
 from undercause.fitting.progress import Progress
+from undercause.fitting.recipes import Recipe
 from undercause.fitting.reduce import View
 from undercause.networks.flow import new_flow
-from undercause.training.loop import Diverged, train
-from undercause.training.objectives import Likelihood
+from undercause.training.loop import Diverged
 
 ROUND = 4
 EXTRA_ROUNDS = 3
 TIE = 0.01  # nats a row, for each latent
-AGREED = 0.98
+TIE_ERRORS = 3
 
-NewPrior = Callable[[Windows, int, np.random.Generator], Any]
-Agreement = Callable[[np.ndarray, np.ndarray], float]
+Discord = Callable[["Restart", "Restart"], float]
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ class Restart:
     number: int
     family: str
     view: View
-    model: Likelihood
+    model: Any
     scores: np.ndarray
     curve: list[tuple[int, float, float]]
 
@@ -83,8 +82,7 @@ class Search:
 def run_restarts(
     prepared: Prepared,
     n_latents: int,
-    new_prior: NewPrior,
-    agreement: Agreement,
+    recipe: Recipe,
     effort: Effort,
     progress: Progress,
 ) -> Search:
@@ -93,20 +91,16 @@ def run_restarts(
     Rounds have a fixed size and each restart its own seed, so `n_jobs` cannot change the result.
     """
     views = _views(prepared, n_latents, effort, progress)
-    steps = effort.max_steps or _default_steps(len(prepared.split.train), n_latents)
-    sample = spread(prepared.split.train, 4_000)
+    steps = effort.max_steps or recipe.steps(len(prepared.split.train), n_latents)
 
     def attempt(number: int, family: str, earlier: Restart | None, turn: int) -> Restart | str:
         rng, view = effort.rng(number, turn), views[family]
         task = prepared.task(view.codes)
-        if earlier is None:
-            windows = task.rows.windows(sample, task.lags)
-            prior = new_prior(windows, prepared.sides.n_domains, rng)
-            model = Likelihood(new_flow(family, n_latents, rng), prior)
-        else:
-            model = earlier.model
+        model = (
+            earlier.model if earlier else recipe.start(new_flow(family, n_latents, rng), task, rng)
+        )
         try:
-            run = train(model, task, steps, rng, tick=progress.tick)
+            run = recipe.train(model, task, steps, rng, progress.tick)
         except Diverged as error:
             return earlier or f"Restart {number} ({family}) diverged and was dropped: {error}."
         rest = view.scores[task.choose]
@@ -115,6 +109,11 @@ def run_restarts(
         curve = past + [(done + t, a + shift, b + shift) for t, a, b in run.curve]
         result = Restart(number, family, view, run.model, run.scores + rest, curve)
         return replace(earlier, curve=curve) if earlier and earlier.score > result.score else result
+
+    sample = spread(prepared.ends, 3_000)
+
+    def discord(a: Restart, b: Restart) -> float:
+        return recipe.discord(a.latents(sample), b.latents(sample))
 
     families = _first_round(list(views), effort.n_restarts)
     jobs: list[tuple[int, str, Restart | None]] = [(i, f, None) for i, f in enumerate(families)]
@@ -125,8 +124,8 @@ def run_restarts(
             delayed(attempt)(*job, turn) for job in jobs
         )
         results |= {job[0]: outcome for job, outcome in zip(jobs, outcomes, strict=True)}
-        search = _ranked(list(results.values()))
-        if len(search.restarts) > 1 and _settled(search, prepared.split.choose, agreement):
+        search = _ranked(list(results.values()), discord)
+        if len(search.restarts) > 1 and _settled(search, discord):
             break
         jobs = _next_round(search, effort, len(results))
         if not jobs:
@@ -146,11 +145,6 @@ def _views(prepared: Prepared, n: int, effort: Effort, progress: Progress) -> di
     return {"hinge": bent, "linear": flat} | ({"coupling": bent} if n > 1 else {})
 
 
-def _default_steps(windows: int, n_latents: int) -> int:
-    base = np.interp(np.log10(windows), [2, 3, 4, 5], [400, 1_500, 2_500, 4_000])
-    return int(round(base * max(1.0, n_latents / 8), -2))
-
-
 def _first_round(families: Sequence[str], count: int | None) -> list[str]:
     return list(islice(cycle(families), count or ROUND))
 
@@ -165,7 +159,7 @@ def _next_round(search: Search, effort: Effort, used: int) -> list[tuple[int, st
     return jobs
 
 
-def _ranked(results: list[Restart | str]) -> Search:
+def _ranked(results: list[Restart | str], discord: Discord) -> Search:
     notes = [result for result in results if isinstance(result, str)]
     restarts = [result for result in results if isinstance(result, Restart)]
     if not restarts:
@@ -174,21 +168,24 @@ def _ranked(results: list[Restart | str]) -> Search:
             f"in the data, or try mixing='linear'. {notes[0]}"
         )
     restarts.sort(key=lambda restart: -restart.score)
-    # A bend that does not clearly pay for itself only makes the latents less repeatable.
-    linear = [r for r in restarts if r.family == "linear" and _ties(restarts[0], r)]
-    return Search(linear + [r for r in restarts if all(r is not other for other in linear)], notes)
+    # Among fits that the likelihood cannot tell apart, the most central is the most repeatable,
+    # and a linear one that matches it is the simplest.
+    tied = [restart for restart in restarts if _ties(restarts[0], restart)]
+    best = tied[0]
+    if len(tied) > 2:
+        best = min(tied, key=lambda a: sum(discord(a, b) for b in tied if b is not a))
+    best = next((r for r in tied if r.family == "linear" and discord(best, r) <= 1), best)
+    return Search([best, *(restart for restart in restarts if restart is not best)], notes)
 
 
 def _ties(best: Restart, other: Restart) -> bool:
     """Whether `other` is as good as `best`, within the tolerance or the noise of the comparison."""
     gaps = block_means(best.scores - other.scores)
     error = gaps.std() / np.sqrt(max(len(gaps) - 1, 1))
-    return bool(gaps.mean() <= max(TIE * best.view.codes.shape[1], 2 * error))
+    return bool(gaps.mean() <= max(TIE * best.view.codes.shape[1], TIE_ERRORS * error))
 
 
-def _settled(search: Search, rows: np.ndarray, agreement: Agreement) -> bool:
+def _settled(search: Search, discord: Discord) -> bool:
     """Whether more training is pointless: the best two agree, or three tie and still differ."""
-    best, second = search.restarts[:2]
-    if len(rows) < 3 or agreement(best.latents(rows), second.latents(rows)) >= AGREED:
-        return True
-    return sum(_ties(best, other) for other in search.restarts[1:]) >= 2
+    best, *others = search.restarts
+    return discord(best, others[0]) <= 1 or sum(_ties(best, other) for other in others) >= 2

@@ -72,7 +72,7 @@ class Model:
         )
         usable = ~np.isnan(x[:, 0]) & ~np.isnan(covariates).any(axis=1)
         ends = window_ends(find_runs(usable, data.sequences, data.domains), self.lags)
-        return Rows(x, covariates, self.sides.domain_index(data.domains, len(x))), ends
+        return Rows(x, covariates, self.sides.domains_of(data.domains, covariates)), ends
 
     def unmix(self, windows: Windows) -> tuple[Windows, np.ndarray, np.ndarray, np.ndarray]:
         """Windows of channels as windows of latents, codes, leftovers, and log-determinants."""

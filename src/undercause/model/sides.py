@@ -4,6 +4,7 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from undercause.data.container import Data
 from undercause.data.inputs import align_covariates
@@ -14,34 +15,50 @@ UNKNOWN = -1
 
 @dataclass(frozen=True)
 class Sides:
-    """`domains` is empty for a model that was fitted without labels, and has one unnamed domain."""
+    """`domains` is empty for a model that was fitted without labels, and has one unnamed domain.
+
+    If the domains were made by binning the covariates, `bins` holds their standardised centres.
+    """
 
     domains: tuple[str | int, ...]
     covariates: tuple[str, ...]
     covariates_named: bool
     centre: np.ndarray
     scale: np.ndarray
+    bins: np.ndarray | None = None
 
     @property
     def n_domains(self) -> int:
         return max(len(self.domains), 1)
+
+    def find(self, label: object) -> int | None:
+        """A label's place. Labels are compared as text, since a file cannot tell 3 from "3"."""
+        if isinstance(label, float) and label.is_integer():
+            label = int(label)
+        known = [str(domain) for domain in self.domains]
+        return known.index(str(label)) if str(label) in known else None
 
     def domain_index(self, labels: np.ndarray | None, rows: int) -> np.ndarray:
         """Each row's place among the known domains, or `UNKNOWN`."""
         fallback = 0 if self.n_domains == 1 else UNKNOWN
         if labels is None or not self.domains:
             return np.full(rows, fallback)
-        # Labels are compared as text, since a file cannot tell 3 from "3".
-        known = {str(label): place for place, label in enumerate(self.domains)}
         given, index = np.unique(labels, return_inverse=True)
-        if unknown := [label for label in given if str(label) not in known]:
+        places = [self.find(label) for label in given]
+        if unknown := [label for label, place in zip(given, places, strict=True) if place is None]:
             warnings.warn(
                 f"The model does not know the domain(s) {listing(unknown)}, and uses the mixture "
                 "of those it knows.",
                 DataWarning,
                 stacklevel=2,
             )
-        return np.array([known.get(str(label), fallback) for label in given])[index]
+        return np.array([fallback if place is None else place for place in places])[index]
+
+    def domains_of(self, labels: np.ndarray | None, covariates: np.ndarray) -> np.ndarray:
+        """`domain_index`, or the nearest bin to each row's standardised covariates."""
+        if self.bins is None:
+            return self.domain_index(labels, len(covariates))
+        return KDTree(self.bins).query(np.nan_to_num(covariates))[1]
 
     def standardise(self, data: Data) -> np.ndarray:
         """The data's covariates, rows × covariates."""

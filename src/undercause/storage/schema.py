@@ -22,12 +22,13 @@ from undercause.networks.reduction import Curve, Reduction
 from undercause.priors.domains import DomainEffects
 from undercause.priors.noise import NoiseShape
 from undercause.priors.temporal import TemporalPrior
+from undercause.priors.weight_variant import WeightVariantPrior
 
 # Stored kind: its class, and its stored fields, each `name` or `name=attribute`.
 _KINDS: dict[str, tuple[type, str]] = {
     "model": (Model, "channels sides reduction flow prior leftover lags noise_centre noise_scale"),
     "channels": (Channels, "names named source centre scale low high"),
-    "sides": (Sides, "domains covariates covariates_named centre scale"),
+    "sides": (Sides, "domains covariates covariates_named centre scale bins"),
     "reduction": (Reduction, "rotation spread curve"),
     "curve": (Curve, "encoder decoder unit"),
     "flow": (Flow, "body last offset"),
@@ -37,6 +38,7 @@ _KINDS: dict[str, tuple[type, str]] = {
     "coupling_stack": (CouplingStack, "matrices networks"),
     "perceptron": (Perceptron, "hidden output smooth"),
     "temporal_prior": (TemporalPrior, "warp networks noise effects trend unit mask varies"),
+    "weight_variant_prior": (WeightVariantPrior, "weights means variances"),
     "t_mixture": (NoiseShape, "mixture"),
     "domain_effects": (DomainEffects, "table"),
     "leftover": (Leftover, "carry weights noise"),

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from threading import Lock
 from typing import Any, Generic, TypeVar
 
@@ -30,6 +30,22 @@ class Task:
     train: np.ndarray
     choose: np.ndarray
     lags: int
+    group: int = 1
+
+    def draw(self, steps: int, rng: np.random.Generator) -> np.ndarray:
+        """Window ends, steps × batch, with each `group` in a row taken from one domain."""
+        picks = rng.integers(len(self.train), size=(steps, max(BATCH // self.group, 1)))
+        if self.group == 1:
+            return self.train[picks]
+        by_domain, first, count = self._domains
+        picks = np.repeat(picks, self.group, axis=1)
+        return by_domain[first[picks] + rng.integers(count[picks])]
+
+    @cached_property
+    def _domains(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        by_domain = self.train[np.argsort(self.rows.domains[self.train], kind="stable")]
+        domains = self.rows.domains[by_domain]
+        return by_domain, np.searchsorted(domains, domains), np.bincount(domains)[domains]
 
 
 @dataclass(frozen=True)
@@ -53,10 +69,12 @@ def train(
     *,
     rate: float = 3e-2,
     decay: float | None = None,
+    judge: Callable[[T], np.ndarray] | None = None,
     tick: Callable[[int], None] = lambda steps: None,
 ) -> Run[T]:
     """Maximise the model's score, with warm-up and cosine decay of the rate.
 
+    `judge` gives the held-out scores, where the model's own would not do.
     `tick` hears of each batch of steps, and may raise to stop the run.
     """
     if decay is None:
@@ -71,8 +89,7 @@ def train(
         counts = call * STEPS_PER_CALL + 1 + np.arange(STEPS_PER_CALL)
         warm_up = np.minimum(counts / min(100, steps / 5), 1)
         rates = rate * warm_up * (1 + np.cos(np.pi * np.minimum((counts - 1) / steps, 1))) / 2
-        ends = task.train[rng.integers(len(task.train), size=(STEPS_PER_CALL, BATCH))]
-        arguments = (carry, constants, to_device((ends, rates)))
+        arguments = (carry, constants, to_device((task.draw(STEPS_PER_CALL, rng), rates)))
         carry, scores = _compiled(model, task.lags, arguments)(*arguments)
         training = float(np.asarray(scores).mean())
         if not np.isfinite(training):
@@ -81,7 +98,7 @@ def train(
         if (calls - 1 - call) % max(1, calls // CHECKS) == 0:
             candidate = optimiser.unpack(np.asarray(carry[0]).astype(float), model)
             with np.errstate(all="ignore"):
-                held = candidate.score(held_out)
+                held = candidate.score(held_out) if judge is None else judge(candidate)
             curve.append((int(min(counts.max(), steps)), training, float(held.mean())))
             if np.isfinite(held).all() and (best is None or held.mean() > best.scores.mean()):
                 best = Run(candidate, held, curve)

@@ -3,6 +3,7 @@
 from typing import Any, Protocol
 
 import equinox as eqx
+import numpy as np
 
 from undercause.data.windows import Windows
 from undercause.networks.arrays import Array, fixed, namespace
@@ -15,21 +16,39 @@ class Objective(Protocol):
 
 
 class Likelihood(eqx.Module):
-    """The exact log-density of a code given its past, under an encoder and a prior."""
+    """The exact log-density of a code given its past, under an encoder and a prior.
+
+    The first rows of a sequence are never predicted, so nothing holds the encoder where only they
+    lie. In short sequences they are many. Training therefore adds, with the weight `opening`, the
+    oldest row's log-density under a Gaussian.
+    """
 
     flow: Flow
     prior: Any
+    opening: float = eqx.field(static=True, default=0.0)
 
     def bend(self, windows: Windows) -> tuple[Windows, Array]:
-        """The windows as the last matrix gets them, and the present row's log-determinant."""
+        """The windows as the last matrix gets them, and their log-determinants, lags × rows."""
         steps, n, rows = windows.values.shape
         y, log_det = self.flow.bend(windows.values.swapaxes(0, 1).reshape(n, steps * rows))
-        return windows._replace(values=y.reshape(n, steps, rows).swapaxes(0, 1)), log_det[:rows]
+        bent = windows._replace(values=y.reshape(n, steps, rows).swapaxes(0, 1))
+        return bent, log_det.reshape(steps, rows)
+
+    def log_prob(self, windows: Windows) -> Array:
+        return self._log_prob(*self.bend(windows))
 
     def score(self, windows: Windows) -> Array:
         bent, log_det = self.bend(windows)
+        score = self._log_prob(bent, log_det)
+        if self.opening:
+            xp = namespace(score)
+            scatter = xp.atleast_2d(xp.cov(bent.values[-1]))
+            score += self.opening * (log_det[-1] - 0.5 * xp.linalg.slogdet(scatter)[1])
+        return score
+
+    def _log_prob(self, bent: Windows, log_det: Array) -> Array:
         frame = self.flow.last.weight
-        log_det += namespace(frame).linalg.slogdet(frame)[1]
+        log_det = log_det[0] + namespace(frame).linalg.slogdet(frame)[1]
         return self.prior.log_prob(bent, frame).sum(axis=0) + log_det
 
 
@@ -55,3 +74,25 @@ class Reconstruction(eqx.Module):
         error = ((fixed(self.spread) * (a - rebuilt_a)) ** 2).sum(axis=0)
         error += ((b - rebuilt_b) ** 2).sum(axis=0)
         return -error / (len(b) * fixed(self.curve.unit[0]) ** 2)
+
+
+class GaussianProfile(eqx.Module):
+    """The likelihood under a free Gaussian for each domain, with those Gaussians maximised out.
+
+    Each `group` consecutive rows come from one domain, and are scored under their own mean and
+    covariance. In expectation this differs from the likelihood by a constant, and it spares the
+    encoder from dragging thousands of parameters along. The last matrix plays no part.
+    """
+
+    flow: Flow
+    group: int = eqx.field(static=True)
+
+    def score(self, windows: Windows) -> Array:
+        y, log_det = self.flow.bend(windows.values[0])
+        xp, n = namespace(y), len(y)
+        y = y.reshape(n, -1, self.group).swapaxes(0, 1)
+        y = y - y.mean(axis=-1, keepdims=True)
+        scatter = y @ y.mT / self.group
+        # The floor follows the batch's own spread, so that the score still ignores linear maps.
+        log_volume = xp.linalg.slogdet(scatter + 1e-5 * scatter.mean(axis=0))[1]
+        return log_det - 0.5 * xp.repeat(log_volume + n * np.log(2 * np.pi * np.e), self.group)

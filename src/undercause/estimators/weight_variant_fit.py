@@ -1,0 +1,85 @@
+"""The stages of a SuaVE fit, in order."""
+
+from dataclasses import asdict
+
+import numpy as np
+
+from undercause.analysis.findings import Findings, search_tables
+from undercause.analysis.same_step_edges import held_out, same_step_edges
+from undercause.analysis.variation import variation
+from undercause.data.windows import spread
+from undercause.estimators.assembly import (
+    PEERS_MOST,
+    assemble,
+    common_facts,
+    latent_names,
+    loadings_table,
+    oriented,
+)
+from undercause.fitting.anchoring import Anchor, large_domains, refined, unmixer_for
+from undercause.fitting.moments import domain_moments
+from undercause.fitting.prepare import Prepared
+from undercause.fitting.progress import Progress
+from undercause.fitting.recipes import GaussianRecipe
+from undercause.fitting.restarts import Effort, Restart, run_restarts
+from undercause.fitting.unmix import Unmixing
+from undercause.fitting.weights import fit_mechanisms
+from undercause.model.fitted import Model
+from undercause.networks.flow import Flow
+
+UNMIX = 1_000_000  # Keeps this stage's random numbers apart from every restart's.
+
+
+def fit_weight_variant(
+    prepared: Prepared, n: int, anchor: Anchor, floor: float, effort: Effort, progress: Progress
+) -> tuple[Model, Findings]:
+    search = run_restarts(prepared, n, GaussianRecipe(prepared.sides.n_domains), effort, progress)
+    progress.plan("unmixing")
+    best, large = search.best, large_domains(prepared, n)
+    unmixer = unmixer_for(prepared, best, anchor, progress)
+    solutions = unmixer.search(effort.rng(UNMIX))
+    if anchor.kind == "covariates" and anchor.places is not None:
+        unmixer = refined(unmixer, solutions[0], anchor.places[large], anchor.zero)
+        solutions = sorted(map(unmixer.polish, solutions), key=lambda solution: solution.cost)
+    flow = oriented(prepared, best.view, _unmixed(best, solutions[0]))[0]
+    latents = flow.forward(best.view.codes.T)[0].T
+
+    progress.plan("testing edges")
+    sample = spread(prepared.split.train, 20_000)
+    peers = []
+    for peer in search.peers[:PEERS_MOST]:
+        start = _carried_over(best, solutions[0], peer, sample)
+        found = unmixer_for(prepared, peer, anchor, progress).polish(start)
+        peers.append(_unmixed(peer, found).forward(peer.view.codes.T)[0].T)
+    rows = held_out(prepared, latents, large)
+    edges = same_step_edges(rows, [held_out(prepared, z, large) for z in peers], floor)
+    ends = prepared.ends
+    moments = domain_moments(latents[ends].T, prepared.rows.domains[ends], prepared.sides.n_domains)
+    prior = fit_mechanisms(moments, edges.accepted[0], anchor.reference)
+    model = assemble(prepared, best.view, flow, prior)
+
+    names = latent_names(prepared, n, effort.mixing)
+    if effort.mixing == "none":
+        names = tuple(names[j] for j in np.abs(flow.last.weight).argmax(axis=1))
+    varied = variation(rows.moments._replace(counts=unmixer.moments.counts), edges.accepted[0])
+    tables = search_tables(search) | {"loadings": loadings_table(model, latents[ends], names)}
+    facts = common_facts(prepared, search, model) | {
+        "roles": ["changing"] * n,
+        "anchor": anchor.kind,
+        "places": anchor.places,
+        "variation": asdict(varied),
+    }
+    return model, Findings(edges.graph(names), tables, facts, search.notes + varied.shortfalls)
+
+
+def _unmixed(restart: Restart, unmixing: Unmixing) -> Flow:
+    return restart.model.flow.then(unmixing.matrix, unmixing.offset[:, None])
+
+
+def _carried_over(source: Restart, found: Unmixing, target: Restart, rows: np.ndarray) -> Unmixing:
+    """The map of the target's output that comes closest to the source's latents."""
+    if source.family == "none":
+        return found
+    y = np.column_stack([target.latents(rows), np.ones(len(rows))])
+    fitted = np.linalg.lstsq(y, source.latents(rows) @ found.matrix.T + found.offset)[0].T
+    return Unmixing(np.inf, fitted[:, :-1], fitted[:, -1])

@@ -1,0 +1,58 @@
+"""Each domain's mean and covariance."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from undercause.data.windows import Windows
+from undercause.priors.weight_variant import WeightVariantPrior, factorise
+
+
+class Moments(NamedTuple):
+    """The domain is the last axis."""
+
+    counts: np.ndarray
+    means: np.ndarray
+    covariances: np.ndarray
+
+    def of(self, domains: np.ndarray) -> "Moments":
+        return Moments(*(part[..., domains] for part in self))
+
+    def log_prob(self, y: np.ndarray, domains: np.ndarray) -> np.ndarray:
+        unmixers, means, variances = factorise(self.means, self.covariances)
+        prior = WeightVariantPrior(np.eye(len(y)) - unmixers.T, means.T, variances.T)
+        return prior.noise_and_log_prob(Windows(y[None], None, domains))[1].sum(axis=0)
+
+
+def fewest_rows(n_latents: int) -> int:
+    """The training rows that a domain needs before its covariance can speak for itself."""
+    return 2 * n_latents + 6
+
+
+def domain_moments(y: np.ndarray, domains: np.ndarray, n_domains: int) -> Moments:
+    """From latents × rows. A domain with too few rows borrows the rest from all the others."""
+    n, counts = len(y), np.bincount(domains, minlength=n_domains)
+    means, scatters = np.zeros((n, n_domains)), np.zeros((n, n, n_domains))
+    groups = np.split(y[:, np.argsort(domains, kind="stable")], np.cumsum(counts)[:-1], axis=1)
+    for u in np.flatnonzero(counts):
+        means[:, u] = groups[u].mean(axis=1)
+        centred = groups[u] - means[:, u, None]
+        scatters[..., u] = centred @ centred.T
+    pooled = scatters.sum(axis=-1) / len(domains) + 1e-8 * np.atleast_2d(np.cov(y))
+    borrowed = np.maximum(fewest_rows(n) - counts, 1e-3)
+    covariances = (scatters + borrowed * pooled[..., None]) / (np.maximum(counts - 1, 0) + borrowed)
+    return Moments(counts.astype(float), means, covariances)
+
+
+def rows_per_draw(y: np.ndarray, domains: np.ndarray, moments: Moments) -> float:
+    """How many consecutive rows tell as much about a covariance as one independent row does."""
+    centred = y - moments.means[:, domains]
+    white = np.linalg.solve(np.linalg.cholesky(centred @ centred.T / len(domains)), centred)
+    inflation = 1.0
+    for lag in range(1, min(100, len(domains) // 4)):
+        same = domains[lag:] == domains[:-lag]
+        echo = np.sum((white[:, lag:] * white[:, :-lag] * same).mean(axis=1) ** 2) / len(y)
+        if echo < 0.01:
+            break
+        inflation += 2 * echo
+    return inflation

@@ -1,0 +1,100 @@
+"""What differs between the estimators while an encoder trains."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import numpy as np
+
+from undercause import metrics
+from undercause.data.windows import spread
+from undercause.fitting.moments import domain_moments, fewest_rows
+from undercause.networks.flow import Flow
+from undercause.priors.temporal import search_prior
+from undercause.training.loop import Run, Task, train
+from undercause.training.objectives import GaussianProfile, Likelihood
+
+OPENING = 0.3
+
+Tick = Callable[[int], None]
+
+
+class Recipe(Protocol):
+    def steps(self, windows: int, n_latents: int) -> int:
+        """The default length of one round of training."""
+
+    def start(self, flow: Flow, task: Task, rng: np.random.Generator) -> Any:
+        """An objective around a new flow."""
+
+    def train(
+        self, model: Any, task: Task, steps: int, rng: np.random.Generator, tick: Tick
+    ) -> Run:
+        """One round."""
+
+    def discord(self, a: np.ndarray, b: np.ndarray) -> float:
+        """How far two fits' latents are apart. Up to 1 they count as the same."""
+
+
+def _steps(windows: int, n_latents: int) -> int:
+    base = np.interp(np.log10(windows), [2, 3, 4, 5], [400, 1_500, 2_500, 4_000])
+    return int(round(base * max(1.0, n_latents / 8), -2))
+
+
+@dataclass(frozen=True)
+class TemporalRecipe:
+    n_domains: int
+    short_sequences: bool
+
+    def steps(self, windows: int, n_latents: int) -> int:
+        return _steps(windows, n_latents)
+
+    def start(self, flow: Flow, task: Task, rng: np.random.Generator) -> Likelihood:
+        sample = task.rows.windows(spread(task.train, 4_000), task.lags)
+        opening = OPENING if self.short_sequences and flow.body is not None else 0.0
+        return Likelihood(flow, search_prior(sample, self.n_domains, rng), opening)
+
+    def train(
+        self, model: Any, task: Task, steps: int, rng: np.random.Generator, tick: Tick
+    ) -> Run:
+        held_out = task.rows.windows(task.choose, task.lags)
+        return train(model, task, steps, rng, judge=lambda m: m.log_prob(held_out), tick=tick)
+
+    def discord(self, a: np.ndarray, b: np.ndarray) -> float:
+        return float(1 - metrics.match(a, b)[1].min()) / 0.02
+
+
+@dataclass(frozen=True)
+class GaussianRecipe:
+    n_domains: int
+
+    def steps(self, windows: int, n_latents: int) -> int:
+        return 2 * _steps(windows, n_latents)  # These steps are cheap.
+
+    def start(self, flow: Flow, task: Task, rng: np.random.Generator) -> GaussianProfile:
+        n = task.rows.values.shape[1]
+        return GaussianProfile(flow, max(32, 1 << (4 * n - 1).bit_length()))
+
+    def train(
+        self, model: Any, task: Task, steps: int, rng: np.random.Generator, tick: Tick
+    ) -> Run:
+        rows, sample = task.rows, spread(task.train, max(30_000, 400 * self.n_domains))
+
+        def judge(model: GaussianProfile) -> np.ndarray:
+            y = model.flow.bend(rows.values[sample].T)[0]
+            moments = domain_moments(y, rows.domains[sample], self.n_domains)
+            y, log_det = model.flow.bend(rows.values[task.choose].T)
+            return moments.log_prob(y, rows.domains[task.choose]) + log_det
+
+        if model.flow.body is None:  # Nothing to train.
+            tick(steps)
+            scores = judge(model)
+            return Run(model, scores, [(0, np.nan, float(scores.mean()))])
+        domains = rows.domains[task.train]
+        large = np.bincount(domains)[domains] >= fewest_rows(rows.values.shape[1])
+        grouped = replace(task, train=task.train[large], group=model.group)
+        return train(model, grouped, steps, rng, rate=6e-2, judge=judge, tick=tick)
+
+    def discord(self, a: np.ndarray, b: np.ndarray) -> float:
+        """By the smallest canonical correlation, since any affine map fits equally well."""
+        left, right = (np.linalg.qr(z - z.mean(axis=0))[0] for z in (a, b))
+        return float(1 - np.linalg.svd(left.T @ right, compute_uv=False).min()) / 0.005

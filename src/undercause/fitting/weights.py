@@ -1,0 +1,46 @@
+"""SuaVE's final mechanisms: each latent regressed on its parents, domain by domain."""
+
+import numpy as np
+
+from undercause.fitting.mechanism_cost import population
+from undercause.fitting.moments import Moments
+from undercause.priors.weight_variant import WeightVariantPrior
+
+VARIANCE_FLOOR = 1e-8
+
+
+def regress(moments: Moments, target: int, sources: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Least-squares weights, domains × sources, and their covariances."""
+    covariances = moments.covariances.T
+    inverse = np.linalg.inv(covariances[:, sources][:, :, sources])
+    weights = np.einsum("uab,ub->ua", inverse, covariances[:, sources, target])
+    variances = noise_given(moments, target, sources, weights)[1]
+    return weights, inverse * (variances / np.maximum(moments.counts, 1))[:, None, None]
+
+
+def noise_given(
+    moments: Moments, target: int, sources: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and variance in each domain of what these weights leave of the target."""
+    contrast = np.zeros(moments.means.shape)
+    contrast[target], contrast[sources] = 1, -weights.T
+    variances = np.einsum("au,abu,bu->u", contrast, moments.covariances, contrast)
+    return (contrast * moments.means).sum(axis=0), np.maximum(variances, VARIANCE_FLOOR)
+
+
+def fit_mechanisms(
+    moments: Moments, graph: np.ndarray, reference: int | None
+) -> WeightVariantPrior:
+    """Weights are drawn towards those of the other domains, as far as a domain's rows are few."""
+    n, count = moments.means.shape
+    free = np.arange(count) != reference
+    weights, means, variances = np.zeros((count, n, n)), np.zeros((count, n)), np.zeros((count, n))
+    for target in range(n):
+        sources = np.flatnonzero(graph[:, target])
+        own, errors = regress(moments, target, sources)
+        centre, spread, _ = population(own.T, np.einsum("uaa->au", errors), free / free.sum())
+        pull = errors @ np.linalg.inv(errors + np.diag(spread[:, 0]))
+        own = free[:, None] * (own + np.einsum("uab,ub->ua", pull, centre.T - own))
+        weights[:, sources, target] = own
+        means[:, target], variances[:, target] = noise_given(moments, target, sources, own)
+    return WeightVariantPrior(weights, means, variances)
