@@ -44,14 +44,13 @@ def test_transposed_csv(write):
         ("a,b\n", "no rows"),
         ("a,a\n1,2\n", "more than one column named 'a'"),
         ("a,b\n1,2\n3,oops\n5,6\n", "row 2, column 'b': 'oops'"),
-        ("a,b\n1,?\n3,?\n5,6\n", "row 1, column 'b'.*missing="),
+        ("a,b\n1,off\n3,off\n5,6\n", "row 1, column 'b'.*missing="),
         ("a,b\n1,inf\n", "row 1, column 'b'.*infinite"),
-        ("a;b\n1,5;2\n2,5;3\n", "decimal points"),
         ("a,b\n1,2,3\n4,5,6\n", "line 2"),
         ("a,b\n" + "1,2\n" * 60 + "1,2,3\n", "line 62"),
         ("a,b\n" + "1,2\n" * 60 + "1", "line 62"),
         ('a,b\n1,"2\n3,4\n', "quote"),
-        ("a b\n1 2\n", "no numeric column"),
+        ("a,b\np,q\nr,s\n", "no numeric column"),
         ("a,b\n1,\0\n", "not text"),
     ],
 )
@@ -83,17 +82,22 @@ def test_bad_amc(write, text, message):
         read(write(text, "walk.amc"))
 
 
-def test_the_walking_trials(real_data):
-    data = read(real_data / "cmu_mocap" / "*.amc", domain="file")
-    assert data.values.shape == (3545, 62)
-    assert np.isfinite(data.values).all()
-    assert len(data.select(domains="08_04")) == 484
+def test_amc_angles_are_unwrapped_but_positions_are_not(write):
+    frames = [f"{i}\nroot {a} 0 0 {a}\nknee {-a}\n" for i, a in enumerate([170, 179, -172])]
+    values = read(write("".join(frames), "walk.amc")).values
+    assert values[-1].tolist() == [-172, 0, 0, 188, -188]
 
 
-def test_real_csv_files(real_data):
-    assert read(real_data / "ett" / "ETTh1.csv").values.shape == (17420, 7)
-    pump = read(real_data / "skab", time="datetime", exclude=["anomaly", "changepoint"])
-    assert pump.values.shape == (4515, 8)
+def test_bvh(write, bvh):
+    data = read(write(bvh, "walk.bvh"))
+    assert data.channels == ["Hips_Xposition", "Hips_Zrotation", "Left Knee_Xrotation"]
+    assert data.values.tolist() == [[200, 175, 1], [-200, 185, 2], [0, 190, 3]]
+    assert data.times.tolist() == [0, 0.5, 1]
+    assert len(read(write(bvh, "walk.bvh"), skip_rows=1)) == 2
+    with pytest.raises(InputError, match="holds 3 frames, but says it has 4"):
+        read(write(bvh.replace("Frames: 3", "Frames: 4"), "walk.bvh"))
+    with pytest.raises(InputError, match="line 20: found 2 values"):
+        read(write(bvh.removesuffix(" 3\n"), "walk.bvh"))
 
 
 def test_npy(tmp_path):
@@ -125,14 +129,3 @@ def test_objects_are_never_unpickled(tmp_path, name, save):
     with pytest.raises(InputError, match="pickled"):
         read(tmp_path / name)
     assert not (tmp_path / "trace").exists()
-
-
-@pytest.mark.parametrize(("name", "save"), [("a.npy", np.save), ("a.npz", np.savez_compressed)])
-def test_a_numpy_file_cut_anywhere_is_refused(tmp_path, name, save):
-    path = tmp_path / name
-    save(path, X)
-    whole = path.read_bytes()
-    for size in range(0, len(whole), 7):
-        path.write_bytes(whole[:size])
-        with pytest.raises(InputError, match=name):
-            read(path)

@@ -3,7 +3,8 @@ import json
 import numpy as np
 import pytest
 
-from undercause import InputError, read
+from undercause import DataWarning, InputError, read
+from undercause.data.inputs import align
 
 TRIALS = "Trial,who,t,push,a,b,remark\n1,NA,0,1,5,-200,ok\n1,NA,1,0,6,7,ok\n2,EU,0,1,8,9,no\n"
 
@@ -122,3 +123,30 @@ def test_bad_paths(write, tmp_path):
     for paths, message in cases:
         with pytest.raises(InputError, match=message):
             read(paths)
+
+
+def test_names_match_in_any_case_and_spacing_or_by_pattern(write):
+    paths = [write("Flow rate,p1,p2\n1,2,3\n"), write("P2,FLOW_RATE ,p1,note\n6,4,5,7\n", "b.csv")]
+    assert read(paths, exclude="note").values.tolist() == [[1, 2, 3], [4, 5, 6]]
+    assert read(paths, exclude=["p*", " NOTE"]).channels == ["Flow rate"]
+    with pytest.raises(InputError, match="no column 'nite'"):
+        read(paths, exclude="nite")
+
+
+def test_a_mostly_empty_channel_is_set_aside_where_a_model_can_find_it(write):
+    full, sparse = write("1,2\n3,4\n5,6\n"), write("1,\n3,4\n5,\n", "b.csv")
+    data = read(sparse)
+    assert data.channels == ["x0"]
+    assert "Left out 'x1': mostly or wholly empty" in data.notes[-1]
+    np.testing.assert_array_equal(align(data, ["x0", "x1"], named=False)[:, 1], [np.nan, 4, np.nan])
+    with pytest.warns(DataWarning, match="Ignored"):
+        assert align(read(full), data.channels, named=data.named).tolist() == [[1], [3], [5]]
+    assert read(sparse, columns=["x0", "x1"]).channels == ["x0", "x1"]
+
+
+def test_a_column_that_is_empty_in_one_file_does_not_make_the_files_disagree(write):
+    paths = [write("a,b,say\n1,2,hi\n3,4,ho\n"), write("a,b,say\n5,,\n", "b.csv")]
+    data = read(paths)
+    np.testing.assert_array_equal(data.values, [[1, 2], [3, 4], [5, np.nan]])
+    assert f"first in {paths[1]}" in data.notes[-1]
+    assert read(paths[::-1]).channels == ["a", "b"]

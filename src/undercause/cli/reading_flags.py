@@ -23,18 +23,30 @@ _LISTS = {
     "exclude": "Columns to leave out.",
     "missing": "Further codes for a missing cell, such as -200.",
 }
+_VALUES: dict[str, tuple[Any, str, str]] = {
+    "downsample": (click.IntRange(min=1), "K", "Filter, keep one row in K."),
+    "variable": (str, "NAME", "The array to take from a file of several."),
+    "sheet": (str, "NAME", "The sheet to take from a workbook of several."),
+    "separator": (str, "SIGN", "The sign between cells, or 'tab' or 'space'."),
+    "decimal": (str, "MARK", "The decimal mark: '.' or ','."),
+    "dayfirst": (bool, "true|false", "Whether 01/02/2024 is the first of February."),
+    "encoding": (str, "NAME", "The text's encoding, such as cp1251."),
+    "header": (bool, "true|false", "Whether the first row names the columns."),
+    "skip_rows": (click.IntRange(min=0), "N", "Lines, rows or frames to pass over at the top."),
+    "max_gap": (float, "STEPS", "The longest wait that does not start a new sequence."),
+}
 _FLAGS = [
     *(
         click.option(f"--{name}", multiple=True, metavar="A[,B]", help=text)
         for name, text in _LISTS.items()
     ),
     click.option("--transpose/--no-transpose", default=None, help="Time runs across the file."),
-    click.option(
-        "--downsample", type=click.IntRange(min=1), metavar="K", help="Filter, keep one row in K."
+    *(
+        click.option(f"--{name.replace('_', '-')}", type=kind, metavar=metavar, help=text)
+        for name, (kind, metavar, text) in _VALUES.items()
     ),
-    click.option("--variable", metavar="NAME", help="The array to take from a file of several."),
 ]
-NAMES = (*_LISTS, "transpose", "downsample", "variable")
+NAMES = (*_LISTS, "transpose", *_VALUES)
 
 
 def reading_flags(command: F) -> F:
@@ -51,10 +63,15 @@ def input_files(files: Sequence[str]) -> list[Path]:
 
 
 def read_files(
-    files: Sequence[str], flags: Mapping[str, Any], remembered: Mapping[str, Any] | None = None
+    files: Sequence[str],
+    flags: Mapping[str, Any],
+    remembered: Mapping[str, Any] | None = None,
+    *,
+    quiet: bool = False,
 ) -> "Data":
     """Read with the options that a model remembers, overridden by any flags, and show the notes."""
     from undercause.readers import read
+    from undercause.readers.names import NoColumnError
     from undercause.readers.paths import natural_key
 
     given = {name: flags[name] for name in NAMES if flags[name] not in (None, ())}
@@ -66,13 +83,19 @@ def read_files(
             f"The model was fitted with reading options that this version lacks "
             f"({', '.join(sorted(unknown))}). Upgrade undercause."
         )
-    try:
-        # The shell expands a pattern to 1, 10, 2; sorting gives what a quoted pattern would.
-        data = read(sorted(files, key=natural_key), **inherited, **given)
-    except InputError as error:
-        for name in inherited.keys() & _LISTS.keys():
-            if f"which {name}= asks for" in str(error):
-                error.add_note(f"The model remembers this option; --{name} '' clears it.")
-        raise
-    show_notes(data.notes)
+    while True:
+        try:
+            # The shell expands a pattern to 1, 10, 2; sorting gives what a quoted pattern would.
+            data = read(sorted(files, key=natural_key), **inherited, **given)
+            break
+        except NoColumnError as error:
+            if error.option == "exclude" and error.name in inherited.get("exclude", ()):
+                # New files need not have the labels that the fit left out.
+                inherited["exclude"] = [name for name in inherited["exclude"] if name != error.name]
+                continue
+            if error.option in inherited:
+                error.add_note(f"The model remembers this option; --{error.option} '' clears it.")
+            raise
+    if not quiet:
+        show_notes(data.notes)
     return data

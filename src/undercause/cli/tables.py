@@ -1,46 +1,79 @@
 """Results as CSV files that join back to the input and are safe to open in a spreadsheet."""
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
+from undercause.data.checks import folded
 from undercause.data.container import Data
 
 if TYPE_CHECKING:
     from undercause.estimators.tdrl import TDRL
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_NEGATIVE = re.compile(r"-\d+(?:\.\d+)?", re.ASCII)
+
+
+def write_rows(results: pd.DataFrame, data: Data, path: Path) -> None:
+    """Write a result for each row of `data`, after the columns that join it to the input."""
+    side = _side_columns(data)
+    frame = results.reset_index(drop=True)
+    for position, (name, column) in enumerate(side.items()):
+        while name in frame.columns:
+            name += "_"
+        frame.insert(position, name, column)
+    write_csv(frame, path)
+
+
+def _side_columns(data: Data) -> dict[str, Any]:
+    """The input's own columns, and the library's labels where no one column gives them."""
+    own = {} if data.origin is None else dict(data.origin.items())
+    before, after = {}, {}
+    if not _is_among(data.sequences, own, "sequence", data):
+        before["sequence_" if "sequence" in own else "sequence"] = data.sequences
+    if data.origin is None and data.times is not None:
+        after["time"] = data.times
+    if data.domains is not None and not _is_among(data.domains, own, "domain", data):
+        after["domain_" if "domain" in own else "domain"] = data.domains
+    return before | own | after
+
+
+def _is_among(labels: np.ndarray, own: dict[Any, pd.Series], role: str, data: Data) -> bool:
+    source = data.read_options.get(role)
+    if not isinstance(source, str) or source == "file":
+        return False
+    columns = [column for name, column in own.items() if folded(name) == folded(source)]
+    return any(np.array_equal(pd.factorize(c)[0], pd.factorize(labels)[0]) for c in columns)
 
 
 def write_csv(frame: pd.DataFrame, path: Path) -> None:
     frame = frame.copy(deep=False)
     for name in frame.columns:
         if frame[name].dtype.kind in "OU":
-            frame[name] = frame[name].map(_as_text)
+            codes, cells = pd.factorize(frame[name])
+            frame[name] = np.array([*map(_cell, cells), None], dtype=object)[codes]
     header = [_as_text(str(name)) for name in frame.columns]
     frame.to_csv(path, index=False, header=header, lineterminator="\n")
 
 
-def _as_text(cell: Any) -> Any:
+def _cell(cell: Any) -> Any:
+    # A label such as -1 is no formula, and must stay as it is to join back.
+    return _as_text(cell) if isinstance(cell, str) and not _NEGATIVE.fullmatch(cell) else cell
+
+
+def _as_text(text: str) -> str:
     """A leading apostrophe keeps a spreadsheet from running a name as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
+    return f"'{text}" if text.lstrip(" ").startswith(_FORMULA_STARTS) else text
 
 
-def latents_table(model: "TDRL", data: Data) -> pd.DataFrame:
-    """A row of latents for each row of `data`, after its sequence, time and domain."""
-    frame = pd.DataFrame(model.transform(data), columns=model.latent_names_)
-    side = {"sequence": data.sequences, "time": data.times, "domain": data.domains}
-    for position, (role, column) in enumerate((r, c) for r, c in side.items() if c is not None):
-        source = data.read_options.get(role)
-        name = source if isinstance(source, str) and source != "file" else role
-        while name in frame.columns:
-            name += "_"
-        frame.insert(position, name, column)
-    return frame
+def write_latents(model: "TDRL", data: Data, path: Path) -> None:
+    write_rows(pd.DataFrame(model.transform(data), columns=model.latent_names_), data, path)
 
 
 def write_fit(model: "TDRL", data: Data, folder: Path) -> None:
     model.save(folder / "model.safetensors", overwrite=True)
-    write_csv(latents_table(model, data), folder / "latents.csv")
+    write_latents(model, data, folder / "latents.csv")
     write_csv(model.graph_.edges, folder / "edges.csv")

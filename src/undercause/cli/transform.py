@@ -29,11 +29,11 @@ def transform(model: Path, files: tuple[str, ...], out: Path, force: bool, **fla
     check_outputs(out.parent, [out.name], force=force, inputs=inputs)
 
     use_compilation_cache()
-    from undercause.cli.tables import latents_table, write_csv
+    from undercause.cli.tables import write_latents
     from undercause.estimators.loading import load
 
     fitted = load(model)
-    table = latents_table(fitted, read_files(files, flags, fitted.read_options_))
+    data = read_files(files, flags, fitted.read_options_)
     with staged(out.parent, force=force) as folder:
-        write_csv(table, folder / out.name)
-    say(f"Wrote {len(table)} rows to {out}")
+        write_latents(fitted, data, folder / out.name)
+    say(f"Wrote {len(data)} rows to {out}")

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from undercause.data.container import Data
+from undercause.data.gaps import time_text
 from undercause.errors import listing
 
 _MIN_ROWS = 30
@@ -22,8 +23,8 @@ Place = Callable[[int], str]
 def audit(data: Data, place: Place | None = None) -> list[str]:
     """Notes on suspicious channels. `place` words where a row came from, such as its file.
 
-    Constant channels and exact copies are reported only with `place`, that is, on reading: `fit`
-    sets them aside with a note of its own.
+    Constant channels, exact copies and likely labels are reported only with `place`, that is, on
+    reading. `fit` sets the first two aside with a note of its own.
     """
     if len(data) < _MIN_ROWS or data.values.ndim != 2:
         return []
@@ -31,6 +32,7 @@ def audit(data: Data, place: Place | None = None) -> list[str]:
         scan = _Scan(data, place)
         notes = [
             scan.constant() if place else None,
+            scan.switches() if place else None,
             scan.codes(),
             scan.copies(exact=place is not None),
             scan.stuck(),
@@ -74,6 +76,21 @@ class _Scan:
             return None
         names = np.array(self.data.channels)[self.flat]
         return f"Constant, up to rounding: {listing(names)}. A fit sets them aside."
+
+    def switches(self) -> str | None:
+        names = [
+            name
+            for name, column, low, high in zip(
+                self.names, self.raw, self.low, self.high, strict=True
+            )
+            if (low, high) == (0, 1) and not ((column > 0) & (column < 1)).any()
+        ]
+        if not names:
+            return None
+        return (
+            f"Only ever 0 or 1: {listing(names)}. If these are labels or settings rather than "
+            "measurements, name them in exclude=, domain= or covariates=."
+        )
 
     def codes(self) -> str | None:
         """A round sentinel that is a channel's extreme, well clear of all its other values."""
@@ -132,10 +149,15 @@ class _Scan:
         if not found:
             return None
         length, name, row = max(found, key=lambda case: case[0])
-        offset = row - self.starts[np.searchsorted(self.starts, row, side="right") - 1]
+        where = self.place(row)
+        if self.data.times is not None and self.data.times.dtype.kind in "Miuf":
+            where += f" from the time {time_text(self.data.times[row])}"
+        else:
+            start = self.starts[np.searchsorted(self.starts, row, side="right") - 1]
+            where += f" from step {row - start + 1:,}"
         return (
             f"Stuck at one value for a stretch: {listing(case[1] for case in found)}. The longest "
-            f"is {length:,} rows of {name!r}, from step {offset + 1:,} of {self.place(row)}. If "
+            f"is {length:,} rows of {name!r}, in {where}. If "
             "the sensor was off, set those cells to missing."
         )
 

@@ -1,5 +1,6 @@
 """Turn what a user passes into checked arrays of numbers, names and labels."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from numbers import Real
@@ -15,10 +16,28 @@ class _NotANumberError(InputError, TypeError):
     """A cell of the wrong type altogether, for which scikit-learn expects a TypeError."""
 
 
+def folded(name: str) -> str:
+    """A name without the differences of case and spacing that people do not mean."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
+
+
+def as_frame(source: Any) -> Any:
+    """A polars or Arrow table as a pandas one; anything else as it is."""
+    library = type(source).__module__.partition(".")[0]
+    if library == "polars" and hasattr(source, "collect"):
+        source = source.collect()
+    if library == "polars" and hasattr(source, "get_columns"):  # to_pandas would need pyarrow.
+        return pd.DataFrame({column.name: column.to_numpy() for column in source.get_columns()})
+    if library == "pyarrow" and hasattr(source, "column_names"):
+        return source.to_pandas()
+    return source
+
+
 def as_numbers(source: Any, what: str) -> np.ndarray:
     """Give `source` as a float array, without a copy if it is float32 or float64 already."""
     if hasattr(source, "toarray") and hasattr(source, "nnz"):
         raise InputError(f"{what} is sparse, which is not supported. Pass {what}.toarray().")
+    source = as_frame(source)
     if isinstance(source, pd.Series):
         return _frame_numbers(source.to_frame(), what)[:, 0]
     if isinstance(source, pd.DataFrame):
@@ -106,7 +125,7 @@ def column_names(source: Any) -> list[str] | None:
     """The names that a table or series carries; None for an array or for columns 0, 1, 2…"""
     if isinstance(source, pd.Series):
         return [source.name] if isinstance(source.name, str) else None
-    columns = list(getattr(source, "columns", ()))
+    columns = list(getattr(as_frame(source), "columns", ()))
     return None if columns == list(range(len(columns))) else [str(name) for name in columns]
 
 

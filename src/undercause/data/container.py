@@ -14,6 +14,7 @@ from undercause.data.checks import (
     check_table,
     column_names,
 )
+from undercause.data.gaps import split_labels
 from undercause.errors import InputError, listing
 
 
@@ -32,6 +33,9 @@ class Data:
         covariates_named: Whether those names are the user's own.
         notes: What reading guessed, dropped, split or found suspicious, as sentences.
         read_options: The arguments of `read` that were not at their defaults.
+        origin: The input's own time, sequence and domain columns, by which results join back to it.
+        set_aside: Numeric columns that reading took for no channel, such as mostly empty ones. A
+            model that was fitted on one of them still finds it here.
     """
 
     def __init__(
@@ -46,6 +50,8 @@ class Data:
         covariate_names: Iterable[str] | None = None,
         notes: Iterable[str] = (),
         read_options: Mapping[str, Any] | None = None,
+        origin: pd.DataFrame | None = None,
+        set_aside: Mapping[str, np.ndarray] | None = None,
     ) -> None:
         self.values: np.ndarray = as_numbers(values, "X")
         check_table(self.values, "X")
@@ -81,6 +87,8 @@ class Data:
 
         self.notes: list[str] = [notes] if isinstance(notes, str) else list(notes)
         self.read_options: dict[str, Any] = dict(read_options or {})
+        self.origin: pd.DataFrame | None = origin
+        self.set_aside: dict[str, np.ndarray] = dict(set_aside or {})
 
     def __len__(self) -> int:
         return len(self.values)
@@ -127,13 +135,21 @@ class Data:
         if not keep.any():
             raise InputError("No row has both one of these sequences and one of these domains.")
         rows = np.flatnonzero(keep)
-        return self._replace(
-            values=self.values[rows],
-            sequences=_break_at_gaps(self.sequences[rows], rows),
-            domains=None if self.domains is None else self.domains[rows],
-            times=None if self.times is None else self.times[rows],
-            covariates=None if self.covariates is None else self.covariates[rows],
+        # Dropped rows must not let a lag jump across the place where they were.
+        return self._take(rows, sequences=split_labels(self.sequences[rows], np.diff(rows) > 1))
+
+    def _take(self, rows: np.ndarray, **changes: Any) -> "Data":
+        """A new `Data` of these rows, but for the given arguments."""
+        arrays = {
+            name: array[rows]
+            for name in ("values", "sequences", "domains", "times", "covariates")
+            if name not in changes and (array := getattr(self, name)) is not None
+        }
+        arrays["origin"] = (
+            None if self.origin is None else self.origin.iloc[rows].reset_index(drop=True)
         )
+        arrays["set_aside"] = {name: column[rows] for name, column in self.set_aside.items()}
+        return self._replace(**(arrays | changes))
 
     def _replace(self, **changes: Any) -> "Data":
         """A new `Data` that shares the arrays of this one, but for the given arguments."""
@@ -147,7 +163,11 @@ class Data:
             "covariate_names": self.covariate_names if self.covariates_named else None,
             "notes": self.notes,
             "read_options": self.read_options,
+            "origin": self.origin,
+            "set_aside": self.set_aside,
         }
+        if "values" in changes and len(changes["values"]) != len(self):
+            arguments |= {"origin": None, "set_aside": None}
         return Data(**(arguments | changes))
 
 
@@ -180,17 +200,3 @@ def _among(labels: np.ndarray | None, wanted: Any, what: str, rows: int) -> np.n
     if unknown := [name for name in names if name not in known]:
         raise InputError(f"There is no {what} {listing(unknown)}. Choose from {listing(known)}.")
     return np.isin(known, names)[index]
-
-
-def _break_at_gaps(sequences: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Label pieces `a/1`, `a/2`, … where dropped rows would let a lag jump across the gap."""
-    same = sequences[1:] == sequences[:-1]
-    gap = same & (np.diff(rows) > 1)
-    if not gap.any():
-        return sequences
-    run = np.concatenate([[0], np.cumsum(~same)])
-    piece = np.concatenate([[0], np.cumsum(gap)])
-    piece -= piece[np.searchsorted(run, run)]
-    labels = sequences.astype(str)
-    numbered = np.char.add(np.char.add(labels, "/"), (piece + 1).astype(str))
-    return np.where(np.isin(run, run[1:][gap]), numbered, labels)

@@ -1,16 +1,30 @@
 """Bring every accepted form of `X` to one `Data`, and results back to the form of `X`."""
 
 import os
+import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 
-from undercause.data.checks import as_labels, as_names, as_numbers, check_table, column_names
+from undercause.data.checks import (
+    as_frame,
+    as_labels,
+    as_names,
+    as_numbers,
+    check_table,
+    column_names,
+    folded,
+)
 from undercause.data.container import Data
+from undercause.data.frames import Timed, take_time
+from undercause.data.gaps import split_labels
 from undercause.errors import DataWarning, InputError, listing
+
+_MAX_NOTES = 5
 
 
 @dataclass(frozen=True)
@@ -43,10 +57,15 @@ def gather(
         return (X._replace(**changes) if changes else X), Layout("rows", (len(X),))
 
     if _is_list_of_tables(X):
-        values, channels, lengths = _join(X, "X")
+        timed = [take_time(table, f"X[{i}]") for i, table in enumerate(X)]
+        values, channels, lengths = _join([item.table for item in timed], "X")
         layout = Layout("list", lengths)
     else:
-        values, channels = as_numbers(X, "X"), column_names(X)
+        X = as_frame(X)
+        if sequences is not None and isinstance(X, pd.DataFrame):
+            sequences = as_labels(sequences, len(X), "sequences")
+        timed = [take_time(X, "X", sequences)]
+        values, channels = as_numbers(timed[0].table, "X"), column_names(timed[0].table)
         if values.ndim > 3:
             raise InputError(
                 f"X has shape {values.shape}, and images are not supported. Pass rows × channels "
@@ -56,7 +75,7 @@ def gather(
             data = Data(
                 values, channels, sequences=sequences, domains=domains, covariates=covariates
             )
-            return data, Layout("rows", (len(data),))
+            return _with_time(data, timed), Layout("rows", (len(data),))
         count, steps, width = values.shape
         layout = Layout("array", (steps,) * count)
         values = values.reshape(count * steps, width)
@@ -71,13 +90,43 @@ def gather(
         covariates=covariates,
         covariate_names=covariate_names,
     )
-    return data, layout
+    return _with_time(data, timed), layout
+
+
+def _with_time(data: Data, timed: list[Timed]) -> Data:
+    """Add what the tables' own clocks say, and warn of it."""
+    notes = [note for item in timed for note in item.notes]
+    if not notes and all(item.times is None for item in timed):
+        return data
+    if len(notes) > _MAX_NOTES:
+        notes[_MAX_NOTES:] = [f"Left out {len(notes) - _MAX_NOTES:,} more notes on the time in X."]
+    for note in notes:
+        warnings.warn(note, DataWarning, stacklevel=4)
+    cuts = [
+        np.zeros(len(item.table), dtype=bool) if item.cuts is None else np.r_[item.cuts, False]
+        for item in timed
+    ]
+    stamps = [item.times for item in timed if item.times is not None]
+    alike = len(stamps) == len(timed) and len({times.dtype.kind == "M" for times in stamps}) == 1
+    shared = [name for name in timed[0].set_aside if all(name in t.set_aside for t in timed)]
+    return data._replace(
+        sequences=split_labels(data.sequences, np.concatenate(cuts)[:-1]),
+        times=np.concatenate(stamps) if alike else None,
+        set_aside={name: np.concatenate([t.set_aside[name] for t in timed]) for name in shared},
+        notes=notes,
+    )
 
 
 def align(data: Data, channels: Sequence[str], *, named: bool) -> np.ndarray:
     """The values in the order of the fitted `channels`: by name if both sides have names."""
-    if named and data.named:
-        return _by_name(data.values, data.channels, channels, "channel")
+    have = [*data.channels, *data.set_aside]
+    # Made-up names are positions in a file, and still hold after one side has lost a column.
+    positional = named != data.named and all(re.fullmatch(r"x\d+", n) for n in (*have, *channels))
+    if (named and data.named) or (positional and set(channels) <= set(have)):
+        wanted = {folded(name) for name in channels}
+        back = {name: column for name, column in data.set_aside.items() if folded(name) in wanted}
+        values = np.column_stack([data.values, *back.values()]) if back else data.values
+        return _by_name(values, [*data.channels, *back], channels, "channel")
     if len(data.channels) != len(channels):
         raise InputError(
             f"X has {len(data.channels)} features, but the model is expecting {len(channels)} "
@@ -111,6 +160,9 @@ def align_covariates(data: Data, names: Sequence[str], *, named: bool) -> np.nda
 def _by_name(values: np.ndarray, have: list[str], want: Sequence[str], what: str) -> np.ndarray:
     if have == list(want):
         return values
+    spelling = {folded(name): name for name in want}
+    if len(spelling) == len(want) and len({folded(name) for name in have}) == len(have):
+        have = [spelling.get(folded(name), name) for name in have]
     position = {name: i for i, name in enumerate(have)}
     wanted = set(want)
     extra = [name for name in have if name not in wanted]
@@ -134,7 +186,7 @@ def _is_list_of_tables(X: Any) -> bool:
             "X is a list of Data. Pass one Data, from undercause.read with a list of files."
         )
     try:
-        return np.ndim(X[0]) >= 2
+        return hasattr(X[0], "columns") or np.ndim(X[0]) >= 2
     except ValueError:  # A ragged first item is a table too, which _join refuses by name.
         return True
 

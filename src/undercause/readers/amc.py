@@ -12,9 +12,10 @@ import numpy as np
 import pandas as pd
 
 from undercause.errors import InputError, listing
+from undercause.readers.angles import unwrap
 from undercause.readers.options import Options
-from undercause.readers.table import Table
-from undercause.readers.text import read_text
+from undercause.readers.table import Table, distinct
+from undercause.readers.text import read_utf8
 
 
 @dataclass
@@ -25,9 +26,8 @@ class _Frame:
 
 
 def read_amc(path: Path, options: Options) -> Table:
-    if options.transpose:
-        raise InputError(f"{path}: an AMC file has a fixed layout. Leave out transpose=.")
-    text, notes = read_text(path)
+    raw, notes = read_utf8(path, options.encoding)
+    text = raw.decode()
     widths: dict[str, int] = {}
     rows, numbers = [], []
     for frame in _frames(text, path):
@@ -42,9 +42,13 @@ def read_amc(path: Path, options: Options) -> Table:
             )
         rows.append(np.array([value for bone in widths for value in frame.bones[bone]]))
         numbers.append(frame.number)
-    names = [f"{bone}_{i}" for bone, width in widths.items() for i in range(width)]
-    values = np.reshape(rows, (len(rows), len(names)))
-    return Table(path, pd.DataFrame(values, columns=names), times=np.array(numbers), notes=notes)
+    names = distinct(f"{bone}_{i}" for bone, width in widths.items() for i in range(width))
+    values = np.reshape(rows, (len(rows), len(names)))[options.skip_rows :]
+    # The root's line starts with its position; all else is angles.
+    angles = [j for j, name in enumerate(names) if name not in ("root_0", "root_1", "root_2")]
+    notes += unwrap(values, names, angles, 2 * np.pi if ":RADIANS" in text.upper() else 360)
+    times = np.array(numbers[options.skip_rows :])
+    return Table(path, pd.DataFrame(values, columns=names), times=times, notes=notes)
 
 
 def _frames(text: str, path: Path) -> Iterator[_Frame]:

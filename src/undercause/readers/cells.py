@@ -1,40 +1,42 @@
-"""A table's cells as numbers, labels or times, with any bad cell named by row and column."""
+"""A table's cells as numbers or labels, with any bad cell named by row and column."""
 
+import re
+import unicodedata
 from contextlib import suppress
+from numbers import Number
 
 import numpy as np
 import pandas as pd
 
+from undercause.data.checks import folded
 from undercause.errors import InputError, listing
+from undercause.readers.numerals import (
+    ODD_EMPTY,
+    decimal_mark,
+    is_empty,
+    is_value,
+    split_unit,
+    to_number,
+)
+from undercause.readers.options import Options
 from undercause.readers.table import Table
 
-EMPTY = ("", "NA", "N/A", "n/a", "na", "NaN", "nan", "NAN", "-nan", "null", "NULL", "None", "#N/A")
-
-_LOOKS_NUMERIC = r"[-+]?[0-9.,]*[0-9][0-9.,]*(?:[eE][-+]?[0-9]+)?"
+_SAMPLE = 500
 
 
-def numbers(
-    table: Table, name: str, missing: tuple[str, ...], *, required: bool
-) -> np.ndarray | None:
+def numbers(table: Table, name: str, options: Options, *, required: bool) -> np.ndarray | None:
     """The column as floats; None if it is text through and through and not `required`."""
     column = table.frame[name]
     if column.dtype.kind in "biuf":
-        values = column.to_numpy(np.float32 if column.dtype == np.float32 else np.float64)
+        kind = np.float32 if column.dtype == np.float32 else np.float64
+        values = column.to_numpy(kind, na_value=np.nan)
+    elif (parsed := _parse(table, name, options, required=required)) is None:
+        return None
     else:
-        text = column.astype("string").str.strip().replace({"True": "1", "False": "0"})
-        text = text[text.notna() & ~text.isin(EMPTY + missing)]
-        parsed = pd.to_numeric(text, errors="coerce").astype(np.float64)
-        bad = text[parsed.isna()]
-        if len(bad):
-            # Even a few numbers among words may be a channel that spells its gaps in its own way.
-            numeric = text.str.fullmatch(_LOOKS_NUMERIC) & ~text.str.fullmatch(r"\d+\.\d+\.\d+")
-            if not required and numeric.mean() < 0.5 and (bad.nunique() > 1 or not numeric.any()):
-                return None
-            raise InputError(_not_a_number(table, name, int(bad.index[0]), bad.iloc[0]))
-        values = parsed.reindex(column.index).to_numpy()
-    for code in missing:
-        with suppress(ValueError):
-            values = np.where(values == float(code), np.nan, values)
+        values = parsed
+    for code in options.missing:
+        with suppress(ValueError), np.errstate(over="ignore"):
+            values = np.where(values == float(code.replace(",", ".")), np.nan, values)
     if np.isinf(values).any():
         row = int(np.isinf(values).argmax())
         raise InputError(
@@ -44,55 +46,84 @@ def numbers(
     return values
 
 
-def _not_a_number(table: Table, name: str, row: int, cell: str) -> str:
-    remedy = "Correct it, list it in missing=, or leave the column out with exclude=."
-    if "," in cell:
-        remedy = "Save the file with decimal points and without thousands marks."
-    return f"{table.cell(row, name)}: {cell[:40]!r} is not a number. {remedy}"
+def _parse(table: Table, name: str, options: Options, *, required: bool) -> np.ndarray | None:
+    codes, cells = _distinct(table.frame[name])
+    absent = {code.casefold() for code in options.missing}
+    values = np.full(len(cells) + 1, np.nan)  # The last is for the code -1, an empty cell.
+    texts, odd = {}, []
+    for i, cell in enumerate(cells):
+        if isinstance(cell, Number) and not isinstance(cell, complex):  # From a spreadsheet.
+            values[i] = float(cell)  # type: ignore[arg-type]
+        elif (text := str(cell).strip()).casefold() in absent:
+            continue
+        elif not is_empty(text):
+            texts[i] = text
+        elif text.casefold() in ODD_EMPTY:
+            odd.append(text)
+    sample = list(texts.values())[:: max(1, len(texts) // _SAMPLE)]
+    typed = bool(np.isfinite(values).any())
+    if sample and not (required or typed or any(map(is_value, sample))):
+        return None
+
+    if sample and (first := split_unit(sample[0])):
+        pairs = {i: split_unit(text) for i, text in texts.items()}
+        texts = {i: p[0] if p and p[1] == first[1] else texts[i] for i, p in pairs.items()}
+        sample = list(texts.values())[:: max(1, len(texts) // _SAMPLE)]
+        table.notes.append(f"read {name!r} without the unit {first[1]!r} in its cells.")
+    mark = options.decimal or decimal_mark(sample) or table.decimal or decimal_mark(texts.values())
+    bad = []
+    for i, text in texts.items():
+        value = to_number(text, mark or ".")
+        if value is None:
+            bad.append(i)
+        elif mark is None and "," in text:
+            raise InputError(
+                f"{table.cell(int((codes == i).argmax()), name)}: the comma in {text!r} may mark "
+                "decimals or thousands. Set decimal=',' or decimal='.'."
+            )
+        else:
+            values[i] = value
+    if bad:
+        wrong, good = np.isin(codes, bad), np.count_nonzero(~np.isnan(values[codes]))
+        # Even a few numbers among words may be a channel that spells its gaps in its own way.
+        if not required and good < wrong.sum() and (len(bad) > 1 or not good):
+            return None
+        row = int(wrong.argmax())
+        raise InputError(
+            f"{table.cell(row, name)}: {texts[codes[row]][:40]!r} is not a number. Correct it, "
+            "list it in missing=, or leave the column out with exclude=."
+        )
+    if odd:
+        table.notes.append(f"took {listing(odd)} for a missing cell.")
+    return values[codes]
 
 
 def labels(table: Table, name: str) -> np.ndarray:
     """The column as text. Every row must have a label."""
-    column = table.frame[name]
-    _require_all(table, name, "label")
-    if column.dtype.kind == "f" and (column % 1 == 0).all():
-        column = column.astype(np.int64)
-    return np.char.strip(column.to_numpy().astype(str))
-
-
-def times(table: Table, names: list[str]) -> np.ndarray:
-    """Numbers or dates, from one column or from several that together give the time."""
-    for name in names:
-        _require_all(table, name, "time")
-    columns = [table.frame[name] for name in names]
-    if len(columns) == 1 and columns[0].dtype.kind == "M":
-        return columns[0].to_numpy()
-    if len(columns) == 1 and columns[0].dtype.kind == "i":
-        return columns[0].to_numpy(np.int64)
-    if len(columns) == 1 and pd.to_numeric(columns[0], errors="coerce").notna().mean() > 0.5:
-        values = numbers(table, names[0], (), required=True)
-        assert values is not None
-        return values
-    text = columns[0].astype(str).str.strip()
-    for column in columns[1:]:
-        text = text + " " + column.astype(str).str.strip()
-    layout = "ISO8601"
-    if all(column.dtype.kind in "iu" for column in columns) and 3 <= len(columns) <= 6:
-        layout = " ".join(["%Y", "%m", "%d", "%H", "%M", "%S"][: len(columns)])
-    stamps = pd.to_datetime(text, format=layout, errors="coerce", utc=True)
-    if stamps.isna().any():
-        row = int(stamps.isna().to_numpy().argmax())
-        raise InputError(
-            f"{table.path}, row {row + 1}, column {listing(names)}: {text.iloc[row][:40]!r} is not "
-            "a time. Use numbers, or dates such as 2024-01-31 14:05:00."
-        )
-    return stamps.dt.tz_localize(None).to_numpy()
-
-
-def _require_all(table: Table, name: str, what: str) -> None:
-    absent = table.frame[name].isna().to_numpy()
+    codes, cells = _distinct(table.frame[name])
+    texts = [unicodedata.normalize("NFC", str(cell).strip()) for cell in cells]
+    if all(re.fullmatch(r"-?\d+(\.0+)?", text) for text in texts):
+        texts = [text.partition(".")[0] for text in texts]
+    absent = np.array([not text for text in texts] + [True])[codes]
     if absent.any():
         raise InputError(
-            f"{table.cell(int(absent.argmax()), name)}: the {what} is missing. Fill it in, or "
+            f"{table.cell(int(absent.argmax()), name)}: the label is missing. Fill it in, or "
             "remove the row."
         )
+    spellings: dict[str, str] = {}
+    for text in texts:
+        if (other := spellings.setdefault(folded(text).rstrip("."), text)) != text:
+            table.notes.append(
+                f"the labels {other!r} and {text!r} in {name!r} count as two. If they mean the "
+                "same, spell them alike."
+            )
+            break
+    return np.array(texts)[codes]
+
+
+def _distinct(column: pd.Series) -> tuple[np.ndarray, list[object]]:
+    try:
+        codes, cells = pd.factorize(column)
+    except TypeError:  # Lists in a Parquet column.
+        codes, cells = pd.factorize(column.map(str))
+    return codes, cells.tolist()

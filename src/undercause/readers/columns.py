@@ -1,23 +1,29 @@
 """Give each column its role: channel, covariate, time, sequence, domain, or none."""
 
-from difflib import get_close_matches
+import re
 
 import numpy as np
+import pandas as pd
 
+from undercause.data.checks import folded
+from undercause.data.clocks import INDEX_NAMES, Clocks, column_kind, find_clocks, to_times
+from undercause.data.limits import check_limit
 from undercause.errors import InputError, listing
 from undercause.readers import cells
+from undercause.readers.names import matches, no_column
 from undercause.readers.options import NAME_OPTIONS, Options
 from undercause.readers.table import Part, Table, default_names
 
-_CLOCK_NAMES = {"time", "timestamp", "date", "datetime", "t", "frame", "step", "index", "unnamed0"}
+_LABEL = re.compile(
+    r"(?:subject|participant|patient|person|trial|run|session|unit|sequence|domain|condition|group"
+    r"|label|class|episode|batch|id)(?: ?(?:id|no|number))?"
+)
+_RISING_ROWS = 50
 
 
 def assign_roles(table: Table, label: str, options: Options) -> Part:
-    found = {
-        option: [_find(table, name, option) for name in getattr(options, option)]
-        for option in NAME_OPTIONS
-    }
-    notes = list(table.notes)
+    found = {option: _find(table, option, options) for option in NAME_OPTIONS}
+    notes = table.notes
     if "file" in found["domain"] and "file" in table.frame:
         notes.append("the domains come from the column named 'file', not from the file's name.")
     sequences = _joined(table, found["sequence"], label)
@@ -27,34 +33,45 @@ def assign_roles(table: Table, label: str, options: Options) -> Part:
 
     taken = {name for names in found.values() for name in names}
     free = [name for name in table.frame.columns if name not in taken]
-    times = cells.times(table, found["time"]) if found["time"] else table.times
-    clocks = _clocks(table, free, sequences)
-    for name, stamps in clocks.items():
-        if times is None:
-            times = stamps
-            notes.append(f"took the column {name!r} for the time, not for a channel.")
-        else:
-            notes.append(f"left out the column {name!r}, which only counts time.")
+    # With columns= given, the rest matter only as clocks, and their bad cells are no concern.
+    parsed = _parsed(table, free, options, lenient=bool(found["columns"]))
+    # Where the format keeps the time, a column that rises steadily is a walker's position.
+    clocks = find_clocks(parsed, sequences) if table.times is None else Clocks([], [])
+    time = found["time"] or clocks.time
+    counters = [name for name in clocks.time + clocks.others if name not in time]
+    clock = _parsed(table, time, options, lenient=False) if found["time"] else parsed[time]
+    times, dayfirst = _times(table, clock, options) if time else (table.times, None)
+    if time and not found["time"]:
+        notes.append(f"took {listing(time)} for the time, not for a channel.")
+    if counters and not found["columns"]:
+        notes.append(f"left out {listing(counters)}, which only tell the time or count the rows.")
 
-    wanted = found["columns"] or [name for name in free if name not in clocks]
-    channels = _numeric(
-        table,
-        [name for name in wanted if name not in found["exclude"]],
-        options,
-        notes,
-        required=bool(found["columns"]),
-    )
+    rest = [name for name in free if name not in time + counters]
+    text = [name for name in rest if parsed[name].dtype.kind not in "biuf"]
+    if found["columns"]:
+        channels = _required(
+            table, [n for n in found["columns"] if n not in found["exclude"]], options
+        )
+    else:
+        channels = {name: _floats(parsed[name]) for name in rest if name not in text}
+        notes += [f"left out the text column(s) {listing(text)}."] if text else []
+        notes += _doubts(channels, timed=times is not None) if table.times is None else []
     if not channels:
         raise InputError(
             f"{table.path} has no numeric column left to be a channel; its columns are "
-            f"{listing(table.frame.columns)}. Check the options, and that commas, semicolons or "
-            "tabs separate the cells."
+            f"{listing(table.frame.columns)}. Check the file, or name the channels with columns= "
+            "and the separator with separator=."
         )
-    covariates = _numeric(table, found["covariates"], options, notes, required=True)
+    check_limit("channels", len(channels), table.path)
+    covariates = _required(table, found["covariates"], options)
+    check_limit("covariates", len(covariates), table.path)
+    numeric = [
+        name for name in time + counters if name in parsed and parsed[name].dtype.kind in "iuf"
+    ]
     return Part(
         path=table.path,
         label=label,
-        values=np.column_stack(list(channels.values())),
+        values=np.array(list(channels.values())).T,
         channels=list(channels),
         # Once some are left out, even made-up names say which of the file's columns remain.
         named=table.named or list(channels) != default_names(len(channels)),
@@ -62,7 +79,13 @@ def assign_roles(table: Table, label: str, options: Options) -> Part:
         domains=_joined(table, found["domain"], label),
         times=times,
         covariates=np.column_stack(list(covariates.values())) if covariates else None,
-        notes=notes,
+        covariate_names=list(covariates),
+        origin=_origin(table, clock, found),
+        set_aside={name: _floats(parsed[name]) for name in numeric},
+        groupings=parsed[[name for name in rest if name in text or _LABEL.fullmatch(folded(name))]],
+        excluded={name for name in options.exclude if matches(list(table.frame), name)},
+        dayfirst=dayfirst,
+        notes=list(dict.fromkeys(notes)),
     )
 
 
@@ -70,17 +93,76 @@ def join_labels(first: np.ndarray | str, second: np.ndarray) -> np.ndarray:
     return np.char.add(np.char.add(first, "/"), second)
 
 
-def _find(table: Table, name: str, option: str) -> str:
-    """The column that `name` means, in any letter case if that leaves no doubt."""
-    if name in table.frame or (name == "file" and option in ("sequence", "domain")):
-        return name
-    names = list(table.frame.columns)
-    alike = [column for column in names if column.casefold() == name.casefold()]
-    if len(alike) == 1:
-        return alike[0]
-    close = alike or get_close_matches(name, names, n=1)
-    remedy = f"Did you mean {listing(close)}?" if close else f"Choose from {listing(names, 20)}."
-    raise InputError(f"{table.path} has no column {name!r}, which {option}= asks for. {remedy}")
+def _find(table: Table, option: str, options: Options) -> list[str]:
+    columns, result = list(table.frame.columns), []
+    for name in getattr(options, option):
+        found = matches(columns, name)
+        if not found and folded(name) == "file" and option in ("sequence", "domain"):
+            found = ["file"]
+        # Only one of the files need have a column that is to be left out.
+        if (not found and option != "exclude") or (len(found) > 1 and "*" not in name):
+            raise no_column(table.path, columns, name, option)
+        result += found
+    return list(dict.fromkeys(result))
+
+
+def _parsed(table: Table, names: list[str], options: Options, *, lenient: bool) -> pd.DataFrame:
+    """These columns, as numbers where they hold numbers. Integers stay exact, for a clock."""
+    result = {}
+    for name in names:
+        result[name] = column = table.frame[name]
+        if column_kind(column) is not None or column.dtype.kind == "c":
+            continue
+        try:
+            values = cells.numbers(table, name, options, required=False)
+        except InputError:
+            if not lenient:
+                raise
+            continue
+        if values is not None and (column.dtype.kind not in "iu" or np.isnan(values).any()):
+            result[name] = pd.Series(values, index=column.index, copy=False)
+    return pd.DataFrame(result, index=table.frame.index, copy=False)
+
+
+def _floats(column: pd.Series) -> np.ndarray:
+    return column.to_numpy(np.float32 if column.dtype == np.float32 else np.float64)
+
+
+def _required(table: Table, names: list[str], options: Options) -> dict[str, np.ndarray]:
+    columns = {name: cells.numbers(table, name, options, required=True) for name in names}
+    return {name: values for name, values in columns.items() if values is not None}
+
+
+def _times(table: Table, clock: pd.DataFrame, options: Options) -> tuple[np.ndarray, bool | None]:
+    def place(row: int) -> str:
+        return f"{table.path}, row {row + 1}, column {listing(clock.columns)}"
+
+    times, dayfirst, form = to_times(clock, options.dayfirst, place)
+    if form:
+        table.notes.append(f"read {listing(clock.columns[:1])} as {form}.")
+    if dayfirst is not None and options.dayfirst is None:
+        table.notes.append(f"read the dates with the {'day' if dayfirst else 'month'} first.")
+    return times, dayfirst
+
+
+def _doubts(channels: dict[str, np.ndarray], *, timed: bool) -> list[str]:
+    """Notes on channels that may be something else, though not plainly enough to drop them."""
+    notes = []
+    labels = [
+        n for n, v in channels.items() if _LABEL.fullmatch(folded(n)) and not (v % 1 > 0).any()
+    ]
+    if labels:
+        notes.append(
+            f"kept {listing(labels)} as channel(s). If they label the rows, name them in "
+            "sequence=, domain= or exclude=."
+        )
+    for name, values in channels.items():
+        head = values[:_RISING_ROWS]
+        if len(head) == _RISING_ROWS and (np.diff(head) > 0).all() and (np.diff(values) >= 0).all():
+            option = "exclude" if timed else "time"
+            notes.append(f"{name!r} only ever rises. If it is a clock, name it in {option}=.")
+            break
+    return notes
 
 
 def _joined(table: Table, names: list[str], label: str) -> np.ndarray | None:
@@ -91,44 +173,11 @@ def _joined(table: Table, names: list[str], label: str) -> np.ndarray | None:
     return result
 
 
-def _clocks(table: Table, names: list[str], sequences: np.ndarray | None) -> dict[str, np.ndarray]:
-    """The columns that are named like a clock and hold dates or rising numbers, the best first."""
-    clocks = {}
-    for name in sorted(names, key=lambda name: name == "unnamed0"):
-        if name.casefold() not in _CLOCK_NAMES:
-            continue
-        try:
-            stamps = cells.times(table, [name])
-        except InputError:
-            continue
-        rows = np.arange(len(stamps)) if sequences is None else np.argsort(sequences, kind="stable")
-        if stamps.dtype.kind == "M" or _runs_forward(stamps[rows]):
-            clocks[name] = stamps
-    return clocks
-
-
-def _runs_forward(stamps: np.ndarray) -> bool:
-    """Whether the numbers rise, but for a rare fresh start. `T` may well be a temperature."""
-    rising = np.diff(stamps) > 0
-    restarts = stamps[1:][~rising]
-    early = stamps.min() + 0.1 * np.ptp(stamps)
-    return bool(rising.size and rising.mean() >= 0.65 and (restarts <= early).all())
-
-
-def _numeric(
-    table: Table, names: list[str], options: Options, notes: list[str], *, required: bool
-) -> dict[str, np.ndarray]:
-    result, text, empty = {}, [], []
-    for name in names:
-        values = cells.numbers(table, name, options.missing, required=required)
-        if values is None:
-            text.append(name)
-        elif not required and np.isnan(values).all():
-            empty.append(name)
-        else:
-            result[name] = values
-    if text:
-        notes.append(f"left out the text column(s) {listing(text)}.")
-    if empty:
-        notes.append(f"left out the empty column(s) {listing(empty)}.")
-    return result
+def _origin(table: Table, clock: pd.DataFrame, found: dict[str, list[str]]) -> pd.DataFrame:
+    names = dict.fromkeys([*found["sequence"], *clock.columns, *found["domain"]])
+    origin = {n: (clock if n in clock else table.frame)[n] for n in names if n in table.frame}
+    origin = {"row" if folded(n) in INDEX_NAMES else n: column for n, column in origin.items()}
+    frame = pd.DataFrame(origin, index=table.frame.index, copy=False)
+    if clock.columns.empty and table.times is not None and "time" not in frame:
+        frame["time"] = table.times
+    return frame

@@ -6,25 +6,57 @@ from pathlib import Path
 from undercause.errors import InputError
 from undercause.readers.amc import read_amc
 from undercause.readers.arrays import read_arrays
+from undercause.readers.bvh import read_bvh
+from undercause.readers.c3d import read_c3d
 from undercause.readers.delimited import read_delimited
+from undercause.readers.edf import read_edf
+from undercause.readers.matlab import read_matlab
 from undercause.readers.options import Options
+from undercause.readers.parquet import read_parquet
+from undercause.readers.sheets import read_sheet
 from undercause.readers.table import Table
+from undercause.readers.text import PACKERS
 
-READERS: dict[str, Callable[[Path, Options], Table]] = {
+Reader = Callable[[Path, Options], Table]
+
+READERS: dict[str, Reader] = {
+    **dict.fromkeys((".csv", ".tsv", ".txt", ".dat", ".tab", ".data", ".asc"), read_delimited),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), read_sheet),
+    **dict.fromkeys((".parquet", ".pq"), read_parquet),
+    **dict.fromkeys((".npy", ".npz"), read_arrays),
+    ".mat": read_matlab,
+    **dict.fromkeys((".edf", ".bdf"), read_edf),
     ".amc": read_amc,
-    ".csv": read_delimited,
-    ".tsv": read_delimited,
-    ".npy": read_arrays,
-    ".npz": read_arrays,
+    ".bvh": read_bvh,
+    ".c3d": read_c3d,
+}
+_TEXT = (read_delimited, read_amc, read_bvh)
+_TAKERS: dict[str, tuple[Reader, ...]] = {
+    "transpose": (read_delimited, read_sheet, read_arrays, read_matlab),
+    "skip_rows": (read_delimited, read_sheet, read_amc, read_bvh),
 }
 
 
+def unpacked_name(path: Path) -> Path:
+    """The path without an ending such as `.gz`."""
+    return path.with_suffix("") if path.suffix.lower() in PACKERS else path
+
+
+def reader_for(path: Path) -> Reader | None:
+    reader = READERS.get(unpacked_name(path).suffix.lower())
+    return reader if unpacked_name(path) == path or reader in _TEXT else None
+
+
 def read_table(path: Path, options: Options) -> Table:
-    reader = READERS.get(path.suffix.lower())
+    reader = reader_for(path) or (read_delimited if options.separator else None)
     if reader is None:
         raise InputError(
-            f"{path} is not of a format that can be read. Save it as one of {', '.join(READERS)}."
+            f"{path} is not of a format that can be read. Save it as one of {', '.join(READERS)}, "
+            "or give its separator= if it is a text table."
         )
+    for option, takers in _TAKERS.items():
+        if getattr(options, option) and reader not in takers:
+            raise InputError(f"{path} is of a format with a fixed layout. Leave out {option}=.")
     try:
         if path.is_file() and path.stat().st_size == 0:
             raise InputError(f"{path} is empty. Leave it out, or export it again.")

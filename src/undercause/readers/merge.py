@@ -1,10 +1,16 @@
 """Join the files into one `Data`, matching their columns by name."""
 
+import re
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from undercause.data.checks import folded
 from undercause.data.container import Data
+from undercause.data.gaps import split_labels, step_text
+from undercause.data.limits import check_limit
 from undercause.errors import InputError, listing
 from undercause.readers.columns import join_labels
 from undercause.readers.options import Options
@@ -13,74 +19,166 @@ from undercause.readers.table import Part
 
 def merge(parts: list[Part], options: Options, notes: list[str]) -> Data:
     first = parts[0]
-    values = _stack([_matched(part, first) for part in parts])
-    notes = notes + _file_notes(parts)
+    channels, values = _channels(parts)
+    notes = notes + _file_notes(parts) + _step_notes(parts)
     clocks = {None if part.times is None else part.times.dtype.kind == "M" for part in parts}
     if len(clocks) > 1:
         notes.append("Left out the times, since the files do not all have the same kind.")
-    if len(parts) == 1 and first.sequences is not None:
-        sequences = _whole_numbers(first.sequences)
-    else:
-        sequences = _stack([_sequences(part) for part in parts])
+    for part in parts:
+        if list(map(folded, part.covariate_names)) != list(map(folded, first.covariate_names)):
+            raise InputError(
+                f"{part.path} does not have the covariates of {first.path}. Name each of them in "
+                "covariates=."
+            )
+    alone = len(parts) == 1 and first.sequences is not None
+    sequences = _stack([_sequences(part, alone=alone) for part in parts])
     domains = _stack([part.domains for part in parts])
-    if options.domain and options.domain != ("file",):
-        domains = _whole_numbers(domains)
+    if domains is not None:
+        check_limit("domains", len(set(domains[_starts(domains)].tolist())), first.path)
+        by_file = [folded(name) for name in options.domain] == ["file"]
+        domains = domains if by_file else _whole_numbers(domains)
+    shared = [name for name in first.set_aside if all(name in part.set_aside for part in parts)]
     return Data(
         values,
-        first.channels if any(part.named for part in parts) else None,
-        sequences=sequences,
+        channels if any(part.named for part in parts) else None,
+        sequences=_whole_numbers(sequences) if alone else sequences,
         domains=domains,
         times=_stack([part.times for part in parts]) if len(clocks) == 1 else None,
         covariates=_stack([part.covariates for part in parts]),
-        covariate_names=options.covariates or None,
+        covariate_names=first.covariate_names or None,
         notes=notes,
         read_options=options.changed(),
+        origin=_origin(parts),
+        set_aside={name: _stack([part.set_aside[name] for part in parts]) for name in shared},
     )
 
 
-def _matched(part: Part, first: Part) -> np.ndarray:
-    if part.channels == first.channels:
-        return part.values
-    position = {name: i for i, name in enumerate(part.channels)}
-    lacks = [name for name in first.channels if name not in position]
-    adds = sorted(set(part.channels) - set(first.channels))
-    if lacks or adds:
-        causes = [f"lacks numbers for {listing(lacks)}"] if lacks else []
-        causes += [f"also has {listing(adds)}"] if adds else []
-        raise InputError(
-            f"{part.path} does not have the channels of {first.path}: it {' and '.join(causes)}. "
-            "Leave the file out, or choose the shared channels with columns=."
+def without_empty(data: Data, place: Callable[[int], str], *, keep: bool) -> Data:
+    """Set aside the mostly empty channels, each of which would cost a fit most of its rows."""
+    missing = np.isnan(data.values)
+    if not missing.any():
+        return data
+    rows = ~missing.all(axis=1)
+    if not rows.any():
+        raise InputError(f"{place(0)} has no numbers: every cell is missing. Check missing=.")
+    empty = missing[rows].mean(axis=0) > 0.5
+    empty = np.zeros_like(empty) if keep else missing.all(axis=0) if empty.all() else empty
+    names, notes = np.array(data.channels), list(data.notes)
+    if empty.any():
+        where = place(int(missing[:, empty].any(axis=1).argmax()))
+        notes.append(f"Left out {listing(names[empty])}: mostly or wholly empty, first in {where}.")
+    if (holed := missing[:, ~empty].any(axis=1)).any():
+        worst = names[~empty][missing[:, ~empty].sum(axis=0).argmax()]
+        notes.append(
+            f"{holed.sum():,} of {len(data):,} rows have a missing cell, first in "
+            f"{place(int(holed.argmax()))} and most often in {listing([worst])}. A fit skips them."
         )
-    return part.values[:, [position[name] for name in first.channels]]
+    if not empty.any():
+        return data._replace(notes=notes)
+    return data._replace(
+        values=data.values[:, ~empty],
+        channels=names[~empty].tolist(),
+        set_aside=data.set_aside
+        | {data.channels[j]: data.values[:, j] for j in np.flatnonzero(empty)},
+        notes=notes,
+    )
+
+
+def _channels(parts: list[Part]) -> tuple[list[str], np.ndarray]:
+    first = parts[0]
+    if all(part.channels == first.channels for part in parts):
+        return first.channels, _stack([part.values for part in parts])
+    # Case and spacing may differ between files, unless they tell a file's own columns apart.
+    loose = all(len(set(map(folded, part.channels))) == len(part.channels) for part in parts)
+    keys = [[folded(name) if loose else name for name in part.channels] for part in parts]
+    names: dict[str, str] = {}
+    owners: dict[str, Part] = {}
+    for part, own in zip(parts, keys, strict=True):
+        names = dict(zip(own, part.channels, strict=True)) | names
+        # A column without any value may be a text column elsewhere, and binds no other file.
+        for j in np.flatnonzero(~np.isnan(part.values).all(axis=0)):
+            owners.setdefault(own[j], part)
+    for part, own in zip(parts, keys, strict=True):
+        lacks = [names[key] for key in keys[0] if key in owners and key not in own]
+        adds = [names[key] for key in own if owners.get(key) is part and key not in keys[0]]
+        if lacks or adds:
+            causes = [f"lacks numbers for {listing(lacks)}"] if lacks else []
+            causes += [f"also has {listing(adds)}"] if adds else []
+            raise InputError(
+                f"{part.path} does not have the channels of {first.path}: it "
+                f"{' and '.join(causes)}. Leave the file out, or choose the shared channels with "
+                "columns=."
+            )
+    wanted = [key for key in keys[0] if all(key in own for own in keys)]
+    positions = [{key: j for j, key in enumerate(own)} for own in keys]
+    blocks = [p.values[:, [at[k] for k in wanted]] for p, at in zip(parts, positions, strict=True)]
+    return [names[key] for key in wanted], _stack(blocks)
 
 
 def _stack(arrays: list[Any]) -> Any:
     return arrays[0] if len(arrays) == 1 or arrays[0] is None else np.concatenate(arrays)
 
 
-def _sequences(part: Part) -> np.ndarray:
-    # The file's label comes first, so that trial 1 of two files is not one sequence.
+def _sequences(part: Part, *, alone: bool) -> np.ndarray:
     if part.sequences is None:
-        return np.full(len(part.values), part.label)
-    return join_labels(part.label, part.sequences)
+        labels = np.full(len(part.values), part.label)
+    else:  # The file's label comes first, so that trial 1 of two files is not one sequence.
+        labels = part.sequences if alone else join_labels(part.label, part.sequences)
+    return labels if part.cuts is None or not part.cuts.any() else split_labels(labels, part.cuts)
+
+
+def _origin(parts: list[Part]) -> pd.DataFrame:
+    if len(parts) == 1:
+        return parts[0].origin.reset_index(drop=True)
+    spelling = {folded(name): name for part in reversed(parts) for name in part.origin}
+    frames = [part.origin.rename(columns=lambda name: spelling[folded(name)]) for part in parts]
+    origin = pd.concat(frames, ignore_index=True)
+    if "file" not in origin:
+        codes = np.repeat(np.arange(len(parts)), [len(part.values) for part in parts])
+        origin.insert(0, "file", np.array([part.label for part in parts], dtype=object)[codes])
+    return origin
+
+
+def _starts(labels: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(np.r_[True, labels[1:] != labels[:-1]])
 
 
 def _whole_numbers(labels: np.ndarray) -> np.ndarray:
     """Integers if every label is written as one; "007" stays text."""
+    starts = _starts(labels)
     try:
-        integers = labels.astype(np.int64)
+        integers = labels[starts].astype(np.int64)
     except (ValueError, OverflowError):
         return labels
-    return integers if (integers.astype(str) == labels).all() else labels
+    if (integers.astype(str) != labels[starts]).any():
+        return labels
+    return np.repeat(integers, np.diff(starts, append=len(labels)))
+
+
+def _step_notes(parts: list[Part]) -> list[str]:
+    steps = sorted(((p.step, p) for p in parts if p.step and len(p.values) > 5), key=lambda s: s[0])
+    if not steps or steps[-1][0] < 1.2 * steps[0][0]:
+        return []
+    ends = [
+        f"{step_text(step, part.times is not None and part.times.dtype.kind == 'M')} in {part.path}"
+        for step, part in (steps[0], steps[-1])
+    ]
+    return [f"The time step is {' but '.join(ends)}. A model takes every step for the same length."]
 
 
 def _file_notes(parts: list[Part]) -> list[str]:
-    """Each note once, after the files that it is about."""
-    files: dict[str, list[str]] = {}
+    """Each note once, after the files that it is about. Figures do not set notes apart."""
+    alike: dict[str, list[tuple[Part, str]]] = {}
     for part in parts:
         for note in part.notes:
-            files.setdefault(note, []).append(str(part.path))
-    return [
-        f"{paths[0]}{f' and {len(paths) - 1} more' if len(paths) > 1 else ''}: {note}"
-        for note, paths in files.items()
-    ]
+            kind = re.sub(r"('[^']*')|\d[-\d,.: ]*", lambda match: match[1] or "", note)
+            alike.setdefault(kind, []).append((part, note))
+    notes = []
+    for (part, note), *rest in alike.values():
+        if not rest:
+            notes.append(f"{part.path}: {note}")
+        elif all(other == note for _, other in rest):
+            notes.append(f"{part.path} and {len(rest)} more: {note}")
+        else:
+            notes.append(f"{part.path}: {note} Likewise {listing(p.path.name for p, _ in rest)}.")
+    return notes

@@ -1,15 +1,28 @@
 """The arguments of `read`, checked and in one form."""
 
+import codecs
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any
+
+import numpy as np
 
 from undercause.errors import InputError, listing
 
 Names = str | Iterable[str] | None
 
 NAME_OPTIONS = ("time", "sequence", "domain", "covariates", "columns", "exclude")
+
+_SEPARATORS = {
+    "tab": "\t",
+    "\\t": "\t",
+    "comma": ",",
+    "semicolon": ";",
+    "space": " ",
+    "spaces": " ",
+}
+_DECIMALS = {".": ".", ",": ",", "point": ".", "comma": ","}
 
 
 @dataclass(frozen=True)
@@ -24,17 +37,38 @@ class Options:
     transpose: bool = False
     downsample: int = 1
     variable: str | None = None
+    sheet: str | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    dayfirst: bool | None = None
+    encoding: str | None = None
+    header: bool | None = None
+    skip_rows: int = 0
+    max_gap: float | None = None
 
     @classmethod
     def checked(cls, **given: Any) -> "Options":
         for name in (*NAME_OPTIONS, "missing"):
             given[name] = _texts(given[name], name)
-        factor = given["downsample"]
-        if not isinstance(factor, Integral) or isinstance(factor, bool) or int(factor) < 1:
-            raise InputError(f"downsample must be a whole number of 1 or more, not {factor!r}.")
-        if given["transpose"] not in (True, False):
-            raise InputError(f"transpose must be True or False, not {given['transpose']!r}.")
-        given.update(downsample=int(factor), transpose=bool(given["transpose"]))
+        for name, least in (("downsample", 1), ("skip_rows", 0)):
+            count = given[name]
+            if not isinstance(count, Integral) or isinstance(count, bool) or int(count) < least:
+                raise InputError(
+                    f"{name} must be a whole number of {least} or more, not {count!r}."
+                )
+            given[name] = int(count)
+        for name in ("transpose", "dayfirst", "header"):
+            # Not 0 or 1: to pandas, header=0 means that there is one.
+            if given[name] is not None and not isinstance(given[name], bool | np.bool_):
+                raise InputError(f"{name} must be True or False, not {given[name]!r}.")
+            given[name] = None if given[name] is None else bool(given[name])
+        given["transpose"] = bool(given["transpose"])
+        for name in ("variable", "sheet", "separator", "decimal", "encoding"):
+            given[name] = None if given[name] in (None, "") else _setting(name, str(given[name]))
+        if (gap := given["max_gap"]) is not None:
+            if not isinstance(gap, Real) or not float(gap) >= 1:
+                raise InputError(f"max_gap must be a number of steps, 1 or more, not {gap!r}.")
+            given["max_gap"] = min(float(gap), 1e300)  # JSON has no infinity.
         for other in ("time", "sequence", "domain", "covariates"):
             if both := [name for name in given["columns"] if name in given[other]]:
                 raise InputError(
@@ -56,6 +90,26 @@ class Options:
                 value = value[0]
             result[field.name] = list(value) if isinstance(value, tuple) else value
         return result
+
+
+def _setting(option: str, value: str) -> str:
+    word = value.strip().lower()
+    if option == "separator":
+        value = _SEPARATORS.get(word, word or value)
+        if len(value) != 1 or not value.isascii() or value.isalnum() or value in '"\r\n\0':
+            raise InputError(f"separator must be one sign, 'tab' or 'space', not {value!r}.")
+        return value
+    if option == "decimal":
+        if word not in _DECIMALS:
+            raise InputError(f"decimal must be '.' or ',', not {value!r}.")
+        return _DECIMALS[word]
+    if option == "encoding":
+        try:
+            "a".encode(word)
+        except (LookupError, ValueError):
+            raise InputError(f"{value!r} is not an encoding. Try 'utf-8' or 'cp1251'.") from None
+        return codecs.lookup(word).name
+    return value.strip()
 
 
 def _texts(value: Any, option: str) -> tuple[str, ...]:

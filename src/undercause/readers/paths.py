@@ -7,9 +7,12 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from undercause.errors import InputError, listing
-from undercause.readers.formats import READERS
+from undercause.readers.formats import READERS, reader_for, unpacked_name
 
 PathLike = str | os.PathLike[str]
+
+# What lies beside recordings, and the lock file of a workbook that is open.
+_NO_DATA = re.compile(r"(?:readme|licen[cs]e|copying|changelog)\.txt|~\$.*", re.IGNORECASE)
 
 
 def natural_key(path: PathLike) -> list[str | int]:
@@ -40,7 +43,7 @@ def find_files(paths: PathLike | Iterable[PathLike]) -> tuple[list[Path], list[s
 
 def file_labels(files: list[Path]) -> list[str]:
     """Each file's name without its ending, or as much more of its path as tells it apart."""
-    labels = [path.stem for path in files]
+    labels = [unpacked_name(path).stem for path in files]
     if len(set(labels)) == len(files):
         return labels
     whole = [Path(os.path.abspath(path)) for path in files]
@@ -61,12 +64,12 @@ def _expand(path: Path, notes: list[str]) -> list[Path]:
     else:
         raise InputError(f"{path} does not exist. Check the name and the working directory.")
     found = sorted((item for item in found if item.is_file()), key=lambda p: (natural_key(p), p))
-    usable = [item for item in found if item.suffix.lower() in READERS]
+    usable = [item for item in found if reader_for(item) and not _NO_DATA.fullmatch(item.name)]
     if not usable:
         raise InputError(
             f"{path} has no file that ends in {', '.join(READERS)}. To reach into folders below "
             "it, use a glob such as 'folder/**/*.csv'."
         )
-    if others := [item.name for item in found if item.suffix.lower() not in READERS]:
-        notes.append(f"{path}: left out {listing(others)}, of a format that is not read.")
+    if others := sorted({item.name for item in set(found) - set(usable)}):
+        notes.append(f"{path}: left out {listing(others)}, as not a recording in a known format.")
     return usable

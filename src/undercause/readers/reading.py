@@ -1,15 +1,24 @@
 """`read`: the way from paths to `Data`."""
 
 from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
 
+import numpy as np
+
+from undercause.data.audit import audit
 from undercause.data.container import Data
+from undercause.data.dates import DayOrderError
+from undercause.errors import listing
 from undercause.readers.columns import assign_roles
 from undercause.readers.formats import read_table
-from undercause.readers.merge import merge
+from undercause.readers.merge import merge, without_empty
+from undercause.readers.names import no_column
 from undercause.readers.options import Names, Options
 from undercause.readers.ordering import order_rows
 from undercause.readers.paths import PathLike, file_labels, find_files
 from undercause.readers.resample import downsampled
+from undercause.readers.table import Part
 
 
 def read(
@@ -25,8 +34,18 @@ def read(
     transpose: bool = False,
     downsample: int = 1,
     variable: str | None = None,
+    sheet: str | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    dayfirst: bool | None = None,
+    encoding: str | None = None,
+    header: bool | None = None,
+    skip_rows: int = 0,
+    max_gap: float | None = None,
 ) -> Data:
-    """Read recordings from AMC, CSV, TSV, NPY or NPZ files. Values keep their units.
+    """Read recordings from files. Values keep their units.
+
+    Formats: text tables, spreadsheets, Parquet, NPY, NPZ, MATLAB, EDF, BDF, AMC, BVH and C3D.
 
     Args:
         paths: A file, a folder, a glob, or a list of these. Each file is at least one sequence.
@@ -40,7 +59,16 @@ def read(
         transpose: Whether the file has a row for each channel, with time running across.
         downsample: Low-pass filter, then keep every k-th row.
         variable: The array to take from a file that holds several.
+        sheet: The name of the sheet to take from a workbook that has several tables.
+        separator: The sign between cells, or "tab" or "space".
+        decimal: The decimal mark, "." or ",". The other one marks thousands.
+        dayfirst: Whether 01/02/2024 is the first of February.
+        encoding: The text's encoding, if it is not UTF-8, UTF-16 or Windows-1252.
+        header: Whether the first row, after `skip_rows`, names the columns.
+        skip_rows: Lines or rows to pass over at the top; frames, in AMC and BVH.
+        max_gap: The longest wait, in usual time steps, that does not start a new sequence.
 
+    The options from `variable` on are needed only where a file does not settle the matter itself.
     Whatever was guessed, left out or found suspicious is listed in the result's `notes`.
     """
     options = Options.checked(
@@ -54,10 +82,56 @@ def read(
         transpose=transpose,
         downsample=downsample,
         variable=variable,
+        sheet=sheet,
+        separator=separator,
+        decimal=decimal,
+        dayfirst=dayfirst,
+        encoding=encoding,
+        header=header,
+        skip_rows=skip_rows,
+        max_gap=max_gap,
     )
     files, notes = find_files(paths)
-    parts = [
-        order_rows(assign_roles(read_table(path, options), label, options))
-        for path, label in zip(files, file_labels(files), strict=True)
-    ]
-    return downsampled(merge(parts, options, notes), options.downsample)
+    parts, options = _parts(files, options)
+    data, rows = downsampled(merge(parts, options, notes), options.downsample)
+    ends = np.cumsum([len(part.values) for part in parts])
+    several = any(part.sequences is not None for part in parts)
+    labels = data.sequences
+
+    def place(row: int) -> str:
+        path = parts[np.searchsorted(ends, rows[row], side="right")].path
+        return f"{path} (sequence {listing([labels[row]])})" if several else str(path)
+
+    data = without_empty(data, place, keep=bool(options.columns))
+    data.notes += audit(data, place)
+    return data
+
+
+def _parts(files: list[Path], options: Options) -> tuple[list[Part], Options]:
+    """Each file's share, and the options with the day order that the files turned out to have."""
+    columns: list[str] = []
+
+    def read_part(path: Path, label: str) -> Part:
+        table = read_table(path, options)
+        columns[:] = columns or table.frame.columns
+        return order_rows(assign_roles(table, label, options), options)
+
+    labels = dict(zip(files, file_labels(files), strict=True))
+    parts: dict[Path, Part] = {}
+    undecided: list[DayOrderError] = []
+    for path, label in labels.items():
+        try:
+            parts[path] = read_part(path, label)
+        except DayOrderError as error:
+            undecided.append(error)
+    # A short file's dates may do either way. Its neighbours settle that, and so may a saved model.
+    orders = {part.dayfirst for part in parts.values()} - {None}
+    if len(orders) == 1:
+        options = replace(options, dayfirst=orders.pop())
+    elif undecided:
+        raise undecided[0]
+    result = [parts.get(path) or read_part(path, label) for path, label in labels.items()]
+    for name in options.exclude:
+        if not any(name in part.excluded for part in result):
+            raise no_column(files[0], columns, name, "exclude")
+    return result, options

@@ -11,9 +11,10 @@ from undercause.errors import InputError
 _REACH = 8
 
 
-def downsampled(data: Data, factor: int) -> Data:
+def downsampled(data: Data, factor: int) -> tuple[Data, np.ndarray]:
+    """The thinned data, and the index of each row that was kept."""
     if factor == 1:
-        return data
+        return data, np.arange(len(data))
     # Filtering across a boundary would blend two recordings.
     breaks = data.sequences[1:] != data.sequences[:-1]
     if data.domains is not None:
@@ -30,14 +31,14 @@ def downsampled(data: Data, factor: int) -> Data:
     def thin(values: np.ndarray) -> np.ndarray:
         return np.concatenate([_decimate(values[start:stop], factor) for start, stop in runs])
 
-    return data._replace(
+    thinned = data._take(
+        kept,
         values=thin(data.values),
-        sequences=data.sequences[kept],
-        domains=None if data.domains is None else data.domains[kept],
-        times=None if data.times is None else data.times[kept],
+        set_aside={name: thin(column[:, None])[:, 0] for name, column in data.set_aside.items()},
         covariates=None if data.covariates is None else thin(data.covariates),
         notes=[*data.notes, f"Filtered and kept one row in {factor}: {len(kept)} of {len(data)}."],
     )
+    return thinned, kept
 
 
 def _decimate(values: np.ndarray, factor: int) -> np.ndarray:

@@ -1,5 +1,7 @@
 """One file on its way to `Data`: first as it is stored, then with its columns' roles."""
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,11 +18,12 @@ class Table:
     named: bool = True  # False if the reader made up the names.
     trials: np.ndarray | None = None  # Each row's sequence, if the format itself has several.
     times: np.ndarray | None = None  # Each row's time, if the format itself has a clock.
+    decimal: str | None = None  # The mark that the file as a whole uses, if that is known.
     notes: list[str] = field(default_factory=list)
 
     def cell(self, row: int, column: str) -> str:
         """A cell's place for a message. Rows count from 1, without the header."""
-        return f"{self.path}, row {row + 1}, column {column!r}"
+        return f"{self.path}, row {self.frame.index[row] + 1}, column {column!r}"
 
 
 @dataclass
@@ -36,8 +39,29 @@ class Part:
     domains: np.ndarray | None
     times: np.ndarray | None
     covariates: np.ndarray | None
+    covariate_names: list[str]
+    origin: pd.DataFrame  # The file's own time, sequence and domain columns.
+    set_aside: dict[str, np.ndarray]  # Numbers that were taken for a clock.
+    groupings: pd.DataFrame  # Columns that might tell recordings apart, should the time repeat.
+    excluded: set[str]  # The entries of exclude= that this file has.
+    dayfirst: bool | None
     notes: list[str]
+    cuts: np.ndarray | None = None  # For each row but the last, whether a gap follows it.
+    step: float | None = None
 
 
 def default_names(count: int) -> list[str]:
     return [f"x{i}" for i in range(count)]
+
+
+def distinct(names: Iterable[str]) -> list[str]:
+    """Number repeats `a`, `a_2`, …, for binary formats whose labels a user cannot easily mend."""
+    result: dict[str, None] = {}
+    seen: Counter[str] = Counter()
+    for i, name in enumerate(names):
+        name = unique = name.strip() or f"x{i}"
+        while unique in result:
+            seen[name] += 1
+            unique = f"{name}_{seen[name] + 1}"
+        result[unique] = None
+    return list(result)

@@ -1,0 +1,115 @@
+"""`undercause inspect`: what reading makes of some files, before any fit."""
+
+import json
+import textwrap
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from undercause.cli.console import _in_flags
+from undercause.cli.reading_flags import read_files, reading_flags
+
+if TYPE_CHECKING:
+    from undercause.data.container import Data
+
+_LISTED = 8
+_TABLE_ROWS = 40
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True, metavar="FILE...")
+@click.option("--json", "as_json", is_flag=True, help="Print everything as one JSON object.")
+@reading_flags
+def inspect(files: tuple[str, ...], as_json: bool, **flags: Any) -> None:
+    """Show how recordings are understood. Fits nothing.
+
+    Each FILE is a file, a folder or a glob. Flags that work here work the same in fit.
+    """
+    facts = describe(read_files(files, flags, quiet=True))
+    facts["notes"] = [_in_flags(note, click.get_current_context()) for note in facts["notes"]]
+    click.echo(json.dumps(facts, indent=2) if as_json else "\n".join(_page(facts)))
+
+
+def describe(data: "Data") -> dict[str, Any]:
+    """The facts as JSON values."""
+    import numpy as np
+    import pandas as pd
+
+    from undercause.data.gaps import time_text, usual_step
+
+    joined = data.sequences[1:] == data.sequences[:-1]
+    lengths = np.diff(np.flatnonzero(np.r_[True, ~joined, True]))
+    missing = np.isnan(data.values)
+    time = None
+    if data.times is not None:
+        time = {
+            "first": time_text(data.times.min()),
+            "last": time_text(data.times.max()),
+            "dates": data.times.dtype.kind == "M",
+        }
+    domains = {}
+    if data.domains is not None:
+        codes, labels = pd.factorize(data.domains)
+        domains = dict(zip(map(str, labels), np.bincount(codes).tolist(), strict=True))
+    ends = np.fmin.reduce(data.values), np.fmax.reduce(data.values)
+    return {
+        "rows": len(data),
+        "channels": data.channels,
+        "sequences": len(lengths),
+        "sequence_rows": {"shortest": int(lengths.min()), "longest": int(lengths.max())},
+        "domains": domains,
+        "covariates": data.covariate_names,
+        "time": time,
+        "time_step": None if data.times is None else usual_step(data.times, joined),
+        "missing_cells": int(missing.sum()),
+        "incomplete_rows": int(missing.any(axis=1).sum()),
+        "ranges": {
+            name: {
+                "min": None if np.isnan(low) else float(low),
+                "max": None if np.isnan(high) else float(high),
+                "missing": int(count),
+            }
+            for name, low, high, count in zip(
+                data.channels, *ends, missing.sum(axis=0), strict=True
+            )
+        },
+        "notes": data.notes,
+    }
+
+
+def _page(facts: dict[str, Any]) -> list[str]:
+    from undercause.data.gaps import step_text
+    from undercause.errors import listing
+
+    shortest, longest = facts["sequence_rows"].values()
+    size = f"{shortest:,}" + f" to {longest:,}" * (longest > shortest)
+    time, step, domains = facts["time"], facts["time_step"], facts["domains"]
+    clock = (
+        "none; rows count as evenly spaced" if time is None else "{first} to {last}".format(**time)
+    )
+    cells = facts["missing_cells"]
+    top = {
+        "Rows": f"{facts['rows']:,}",
+        "Channels": f"{len(facts['channels']):,}",
+        "Sequences": f"{facts['sequences']:,}, of {size} rows",
+        "Domains": f"{len(domains):,}: {listing(domains, _LISTED)}" if domains else "none",
+        "Covariates": listing(facts["covariates"], _LISTED) or "none",
+        "Time": clock,
+        "Time step": "unknown" if step is None else step_text(step, time["dates"]),
+        "Missing": f"{cells:,} cells in {facts['incomplete_rows']:,} rows" if cells else "none",
+    }
+    lines = [f"{name:<12}{value}" for name, value in top.items()]
+
+    shown = list(facts["ranges"].items())[:_TABLE_ROWS]
+    width = max(len(name) for name in ("channel", *dict(shown)))
+    lines += ["", f"{'channel':<{width}}  {'min':>12}  {'max':>12}  missing"]
+    for name, about in shown:
+        low, high = ("" if about[end] is None else f"{about[end]:.6g}" for end in ("min", "max"))
+        lines.append(f"{name:<{width}}  {low:>12}  {high:>12}  {about['missing']:>7,}")
+    if (more := len(facts["ranges"]) - len(shown)) > 0:
+        lines.append(f"and {more:,} more, which --json lists")
+    lines += ["", "Notes"] if facts["notes"] else []
+    wrapper = textwrap.TextWrapper(
+        100, "  - ", "    ", break_long_words=False, break_on_hyphens=False
+    )
+    return lines + [wrapper.fill(note) for note in facts["notes"]]

@@ -1,0 +1,98 @@
+"""A table from rows of cells that are all in memory: a sheet, or text with time running across."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from undercause.errors import InputError
+from undercause.readers.layout import Row, find_layout, is_footer, trimmed, usual_width
+from undercause.readers.numerals import decimal_mark, is_value
+from undercause.readers.options import Options
+from undercause.readers.table import Table
+
+_SAMPLE_ROWS = 300
+
+
+def from_grid(grid: Sequence[Sequence[Any]], path: Path, options: Options) -> Table:
+    """Cells are text, "" where empty, or the numbers and dates of a sheet."""
+    rows = [row for row in grid if any(cell != "" for cell in row)]
+    notes: list[str] = []
+    if rows and options.transpose:
+        rows = _turned(rows, path, notes)
+    if not rows:
+        return Table(path, pd.DataFrame())
+    used = [j for j in range(len(rows[0])) if any(row[j] != "" for row in rows)]
+    top = [as_text([row[j] for j in used]) for row in rows[:_SAMPLE_ROWS]]
+    layout = find_layout(top, path, options)
+    while len(rows) > layout.start + 1 and is_footer(
+        last := as_text([rows[-1][j] for j in used]), top[layout.start]
+    ):
+        notes.append(f"left out the row {next(filter(None, last))[:40]!r} below the data.")
+        rows.pop()
+    body = rows[layout.start :]
+    frame = pd.DataFrame(
+        {
+            name: _column([row[j] for row in body])
+            for name, j in zip(layout.names, used, strict=True)
+        }
+    )
+    typed = [cell for row in body[:100] for cell in row[:100] if isinstance(cell, str)]
+    table = Table(
+        path, frame, layout.named, decimal=decimal_mark(typed), notes=notes + layout.notes
+    )
+    check_upright(table, options)
+    return table
+
+
+def as_text(row: Sequence[Any]) -> Row:
+    return [
+        str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell).strip()
+        for cell in row
+    ]
+
+
+def check_upright(table: Table, options: Options) -> None:
+    """Point out, or refuse, a table whose rows look like channels."""
+    rows, width = table.frame.shape
+    if options.transpose or not rows or width <= max(2 * rows, 20):
+        return
+    first = as_text(table.frame.iloc[:, 0].tolist())
+    labelled = len(set(first)) == rows > 1 and not any(map(is_value, first))
+    if labelled and not table.named and options.header is None:
+        raise InputError(
+            f"{table.path} has {rows} labelled rows of {width - 1} values, so time seems to run "
+            "across. Set transpose=, or header=False if the rows are time steps after all."
+        )
+    table.notes.append(
+        f"has more columns ({width}) than rows ({rows}). If time runs across, set transpose=."
+    )
+
+
+def _turned(rows: list[Sequence[Any]], path: Path, notes: list[str]) -> list[Sequence[Any]]:
+    width = usual_width(rows)  # type: ignore[arg-type]
+    start = 0
+    # A title or a line with the shape is short; a channel that is merely cut off is not.
+    while width > 3 and start < len(rows) - 1:
+        cells = trimmed(as_text(rows[start]))
+        if not (len(cells) <= 2 or (len(rows[start]) != width and not is_value(cells[-1]))):
+            break
+        start += 1
+    if start:
+        notes.append(f"skipped {start} line(s) above the channels.")
+    for number, row in enumerate(rows[start:], start=1):
+        if len(row) < width or any(cell != "" for cell in row[width:]):
+            raise InputError(
+                f"{path}: channel {number} ({str(row[0])[:40]!r}) has {len(row)} cell(s), but the "
+                f"others have {width}. Give all the same length, or pass over it with skip_rows=."
+            )
+    columns = zip(*(row[:width] for row in rows[start:]), strict=True)
+    return [column for column in columns if any(cell != "" for cell in column)]
+
+
+def _column(cells: list[Any]) -> pd.Series:
+    column = pd.Series([None if cell == "" else cell for cell in cells], dtype=object)
+    if all(isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53 for cell in cells):
+        return column.astype("int64")  # A sheet has no integers of its own.
+    return column.infer_objects()
