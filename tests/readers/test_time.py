@@ -12,7 +12,7 @@ STAMPS = pd.date_range("2024-01-31 22:30", periods=6, freq="45min", unit="us")
 def log(tmp_path):
     """Writes these columns and then a channel `a`, and reads them."""
 
-    def log(columns, **options):
+    def log(columns, /, **options):
         frame = pd.DataFrame(columns)
         frame.assign(a=np.sin(np.arange(len(frame)))).to_csv(tmp_path / "a.csv", index=False)
         return read(tmp_path / "a.csv", **options)
@@ -39,7 +39,7 @@ def lengths(data):
                 "%a, %B %d, %Y %H:%M",
             )
         ),
-        {"when": (STAMPS + pd.Timedelta("330min")).strftime("%d/%m/%Y %H:%M+0530")},
+        {"when": (STAMPS + pd.Timedelta("330min")).strftime("%Y/%m/%d %H:%M+0530")},
         {"Date": STAMPS.strftime("%d/%m/%Y"), "Time": STAMPS.strftime("%H.%M.%S")},
         {"clock": STAMPS.strftime("%H:%M"), "day": STAMPS.strftime("%Y-%m-%d")},
         {"date": STAMPS.strftime("%Y%m%d"), "time": STAMPS.strftime("%H:%M:%S")},

@@ -11,7 +11,7 @@ from undercause.data.checks import folded
 from undercause.data.container import Data
 
 if TYPE_CHECKING:
-    from undercause.estimators.tdrl import TDRL
+    from undercause.estimators.base import Estimator
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _NEGATIVE = re.compile(r"-\d+(?:\.\d+)?", re.ASCII)
@@ -30,7 +30,7 @@ def write_rows(results: pd.DataFrame, data: Data, path: Path) -> None:
 
 def _side_columns(data: Data) -> dict[str, Any]:
     """The input's own columns, and the library's labels where no one column gives them."""
-    own = {} if data.origin is None else dict(data.origin.items())
+    own = {} if data.origin is None else {str(n): c for n, c in data.origin.items()}
     before, after = {}, {}
     if not _is_among(data.sequences, own, "sequence", data):
         before["sequence_" if "sequence" in own else "sequence"] = data.sequences
@@ -41,7 +41,7 @@ def _side_columns(data: Data) -> dict[str, Any]:
     return before | own | after
 
 
-def _is_among(labels: np.ndarray, own: dict[Any, pd.Series], role: str, data: Data) -> bool:
+def _is_among(labels: np.ndarray, own: dict[str, pd.Series], role: str, data: Data) -> bool:
     source = data.read_options.get(role)
     if not isinstance(source, str) or source == "file":
         return False
@@ -69,11 +69,11 @@ def _as_text(text: str) -> str:
     return f"'{text}" if text.lstrip(" ").startswith(_FORMULA_STARTS) else text
 
 
-def write_latents(model: "TDRL", data: Data, path: Path) -> None:
+def write_latents(model: "Estimator", data: Data, path: Path) -> None:
     write_rows(pd.DataFrame(model.transform(data), columns=model.latent_names_), data, path)
 
 
-def write_fit(model: "TDRL", data: Data, folder: Path) -> None:
+def write_fit(model: "Estimator", data: Data, folder: Path) -> None:
     model.save(folder / "model.safetensors", overwrite=True)
     write_latents(model, data, folder / "latents.csv")
     write_csv(model.graph_.edges, folder / "edges.csv")

@@ -40,6 +40,9 @@ def column_kind(column: pd.Series) -> str | None:
         return None
     sample = column.iloc[:: max(1, len(column) // 50)].dropna()
     kinds = [stamp_kind(str(cell).strip()) for cell in sample]
+    dotted = [re.fullmatch(r"[012]?\d\.([0-5]\d)\.[0-5]\d", str(cell)) for cell in sample]
+    if all(dotted) and any(not 1 <= int(match[1]) <= 12 for match in dotted if match):
+        return "clock"  # 18.30.00, which has the look of a date but no month.
     return next((kind for kind in ("date", "clock") if 2 * kinds.count(kind) > len(kinds)), None)
 
 
@@ -49,13 +52,13 @@ def named_like_time(name: str) -> bool:
 
 def find_clocks(frame: pd.DataFrame, sequences: np.ndarray | None) -> Clocks:
     """Look through columns whose numbers are already parsed."""
-    numeric = [name for name in frame if frame[name].dtype.kind in "iuf"]
+    numeric = [name for name in frame.columns if frame[name].dtype.kind in "iuf"]
     numeric = [name for name in numeric if frame[name].notna().any()]
-    kinds = {name: column_kind(frame[name]) for name in frame}
-    dates = [name for name in frame if kinds[name] == "date"]
+    kinds = {name: column_kind(frame[name]) for name in frame.columns}
+    dates = [name for name in frame.columns if kinds[name] == "date"]
     dates += [name for name in numeric if _CALENDAR.fullmatch(folded(name))]
     dates.sort(key=lambda name: not named_like_time(name))
-    hours = [name for name in frame if kinds[name] == "clock"]
+    hours = [name for name in frame.columns if kinds[name] == "clock"]
     by_key = {folded(name): name for name in numeric if frame[name].dtype.kind in "iu"}
     missing = [part in by_key for part in _PARTS] + [False]
     parts = [by_key[part] for part in _PARTS[: missing.index(False)]]

@@ -33,7 +33,7 @@ def take_time(source: Any, what: str, sequences: np.ndarray | None = None) -> Ti
         return Timed(frame)
     notes = [f"{what}: left out {listing(gone)}, which is time and no channel."] if gone else []
     numeric = [name for name in gone if frame[name].dtype.kind in "iuf"]
-    set_aside = {name: frame[name].to_numpy(np.float64, na_value=np.nan) for name in numeric}
+    set_aside = {str(name): frame[name].to_numpy(np.float64, na_value=np.nan) for name in numeric}
 
     levels = [pd.Series(frame.index.get_level_values(i)) for i in range(frame.index.nlevels)]
     level = next((i for i, values in enumerate(levels) if _is_time(values)), None)

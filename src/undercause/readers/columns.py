@@ -83,7 +83,7 @@ def assign_roles(table: Table, label: str, options: Options) -> Part:
         origin=_origin(table, clock, found),
         set_aside={name: _floats(parsed[name]) for name in numeric},
         groupings=parsed[[name for name in rest if name in text or _LABEL.fullmatch(folded(name))]],
-        excluded={name for name in options.exclude if matches(list(table.frame), name)},
+        excluded={name for name in options.exclude if matches(list(table.frame.columns), name)},
         dayfirst=dayfirst,
         notes=list(dict.fromkeys(notes)),
     )

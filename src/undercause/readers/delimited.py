@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from undercause.data.checks import folded
-from undercause.data.limits import check_limit
+from undercause.data.limits import MAX_CHANNELS, MAX_COVARIATES, check_limit
 from undercause.errors import InputError
 from undercause.readers.grids import check_upright, from_grid
 from undercause.readers.layout import Layout, Row, find_layout, is_footer, trimmed
@@ -57,13 +57,14 @@ def _parse(
     rows = [row for _, row in top]
     if separator == SPACES:
         rows = _with_spaced_names(raw, top)
-    layout = find_layout(rows, path, options)
+    layout = find_layout(rows, path, options, aligned=separator == SPACES)
     width, sample = len(layout.names), rows[layout.start :]
-    check_limit("channels", width - len(options.exclude) - 8 if not options.columns else 0, path)
+    if not (options.columns or options.exclude) and width > MAX_CHANNELS + MAX_COVARIATES:
+        check_limit("channels", width, path)  # Now, rather than after parsing them all.
     if not sample:
         return Table(path, pd.DataFrame())
     if not layout.named and layout.start and not options.skip_rows:
-        _check_skipped(top[: layout.start + 1], separator, path, options)
+        _check_skipped(raw, top[: layout.start + 1], separator, path, options)
 
     line = top[layout.start][0]
     body = _without_footer(raw[_offset(raw, line) :], sample[0], separator, layout.notes)
@@ -86,7 +87,9 @@ def _parse(
             frame = source.frame(mark, width)
         elif separator == ";" and mark is None:
             _check_points(frame, sample, layout, path)
-    blank = [name for name in frame if name.startswith("unnamed") and frame[name].isna().all()]
+    blank = [
+        name for name in layout.names if name.startswith("unnamed") and frame[name].isna().all()
+    ]
     if not layout.named and frame.iloc[:, -1].isna().all() and not sample[0][-1]:
         blank.append(frame.columns[-1])
     table = Table(path, frame.drop(columns=blank), layout.named, decimal=mark, notes=layout.notes)
@@ -150,7 +153,8 @@ class _Body:
                 self.check_widths(split_rows(self.raw, self.separator))
                 return pd.read_csv(io.BytesIO(self.raw), usecols=range(width), **arguments)
             except OverflowError:
-                return pd.read_csv(io.BytesIO(self.raw), **(arguments | {"dtype": str}))
+                arguments["dtype"] = str
+                return pd.read_csv(io.BytesIO(self.raw), **arguments)
 
     def check_widths(self, rows: Iterable[tuple[int, Row]]) -> None:
         width = len(self.names)
@@ -168,9 +172,9 @@ def _uneven(path: Path, line: int, found: int, expected: int) -> str:
 
 
 def _check_skipped(
-    top: list[tuple[int, Row]], separator: str, path: Path, options: Options
+    raw: bytes, top: list[tuple[int, Row]], separator: str, path: Path, options: Options
 ) -> None:
-    """With no header found, refuse to pass over what may be a header or data of the wrong length."""
+    """Refuse to pass over what may be a header, or data, of the wrong length."""
     (before, above), (line, first) = top[-2:]
     above = trimmed(above)
     if len(above) == len(first) or above[0].startswith(("#", "%", "//")) or line > before + 1:
@@ -180,7 +184,8 @@ def _check_skipped(
             f"{path}, line {line + 1}: {','.join(first)!r} may be one number or two. Set "
             "decimal=',' for one column, or decimal='.' for two."
         )
-    shape = len(above) == 2 and any(str(len(first) - k) in above for k in (0, 1))
+    height = raw.rstrip().count(b"\n") + 1 - line
+    shape = any(sorted(above) == sorted([str(height), str(len(first) - k)]) for k in (0, 1))
     if all(map(is_value, above)) and not shape:
         raise InputError(_uneven(path, before, len(above), len(first)))
     if len(above) > 1 and separator not in (SPACES, NONE) and not shape:

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass, field
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from pathlib import Path
 
 from undercause.data.dates import stamp_kind
@@ -16,8 +16,9 @@ from undercause.readers.table import default_names
 Row = list[str]
 
 _UNIT = re.compile(
-    r"[(\[].*[)\]]|-+|1|.*[%°/^²³].*|[kmµμunMGhcd]?(?:m|s|g|V|A|W|Wh|Hz|Pa|N|Nm|J|K|l|L|bar|T)"
+    r"[(\[].*[)\]]|-+|.*[%°/^²³].*|[kmµμunMGhcd]?(?:m|s|g|V|A|W|Wh|Hz|Pa|N|Nm|J|K|l|L|bar|T)"
     r"|deg ?[CF]?|rad|rpm|ppm|ppb|psi|sec|min|h|C|dB|a\.?u\.?|units?|counts"
+    r"|(?i:seconds|volts?|amps|degrees|celsius|kelvin|percent|met(?:er|re)s)"
 )
 _SUMMARY = re.compile(r"(?:grand |sub)?totals?:?|sum:?|summe|gesamt|mean:?|average:?", re.I)
 _COLUMNS_LOOKED_AT = 60
@@ -56,8 +57,8 @@ def is_footer(row: Row, first: Row) -> bool:
     return lone and (words[0][0].isalpha() or words[0][0] in "*#©") and " " in words[0]
 
 
-def find_layout(rows: list[Row], path: Path, options: Options) -> Layout:
-    """`rows` are the first that are not empty, with their cells stripped."""
+def find_layout(rows: list[Row], path: Path, options: Options, *, aligned: bool = False) -> Layout:
+    """`rows` are the first that are not empty, stripped. They are `aligned` if spaces part them."""
     width = usual_width(rows)
     if options.header is False:
         return Layout(default_names(width), False, 0)
@@ -79,21 +80,7 @@ def find_layout(rows: list[Row], path: Path, options: Options) -> Layout:
     if header is None or not (kinds.is_full(header) or _has_header(rows[: start - 1], kinds)):
         return _without_words(rows, start, kinds, path)
 
-    top, notes = start - 1, []
-    while top and (upper := _fitted(rows[top - 1], rows[start:], width)) is not None:
-        if kinds.is_names(upper) and (kinds.is_units(header) or not kinds.is_names(header)):
-            notes.append(f"left out the row of units ({listing(filter(None, header), 3)}).")
-        elif not kinds.is_names(upper) and top > 1 and kinds.is_units(header):
-            pass  # Loggers put several such rows under the names.
-        elif len(set(trimmed(header))) < len(trimmed(header)) and any(upper[1:]):
-            groups = accumulate(upper, lambda last, cell: cell or last)
-            header = [f"{a} {b}".strip() if b else b for a, b in zip(groups, header, strict=False)]
-            top -= 1
-            notes.append("joined the two rows of the header.")
-            break
-        else:
-            break
-        header, top = upper, top - 1
+    header, top, notes = _climb(header, rows, start, kinds, aligned=aligned)
     if top:
         notes.append(f"skipped {top} row(s) above the header, from {_quoted(rows[0])}.")
     if numbers := [cell for cell in header if is_number(cell)]:
@@ -107,6 +94,34 @@ def find_layout(rows: list[Row], path: Path, options: Options) -> Layout:
             "If it is data, set header=False."
         )
     return Layout(_names(header, path), True, start, notes)
+
+
+def _climb(
+    header: Row, rows: list[Row], start: int, kinds: "_Kinds", *, aligned: bool
+) -> tuple[Row, int, list[str]]:
+    """Go up from the row over the data to the names. Gives them, their row's index, and notes."""
+    top, notes = start - 1, []
+    above = [_fitted(row, rows[start:], kinds.width) for row in rows[max(0, top - 3) : top]]
+    while above and (upper := above.pop()) is not None:
+        names_above = any(row and kinds.is_names(row) for row in (*above, upper))
+        if kinds.is_names(header):
+            # A title may split into as many words as a narrow or aligned table has columns.
+            wide = kinds.width > 2 and not aligned
+            spare = kinds.is_names(upper) and (kinds.is_units(header) or wide)
+        else:
+            spare = names_above or (kinds.is_units(header) and kinds.is_full(upper))
+        if spare:
+            notes.append(f"left out the row under the names, as units: {_quoted(header)}.")
+            header, top = upper, top - 1
+            continue
+        if len(set(trimmed(header))) < len(trimmed(header)) and any(upper[1:]):
+            groups: Row = []
+            for cell in upper:  # A group's name stands over its first column only.
+                groups.append(cell or "".join(groups[-1:]))
+            header = [f"{a} {b}".strip() if b else b for a, b in zip(groups, header, strict=False)]
+            return header, top - 1, [*notes, "joined the two rows of the header."]
+        break
+    return header, top, notes
 
 
 class _Kinds:
@@ -152,19 +167,22 @@ class _Kinds:
     def is_full(self, row: Row) -> bool:
         """Whether the row has a cell over most columns, as a title does not."""
         cells = self._cells(row) or row
+        words = [cell for cell in row if cell and not is_number(cell)]
+        if len(words) == 1 < len(row) and words[0].count(" ") > 3:
+            return False
         return 2 * sum(map(bool, cells)) > len(cells) or all(cells[1:] or [False])
 
     def is_names(self, row: Row) -> bool:
         cells = [cell for j, cell in zip(self.columns, self._cells(row), strict=True) if j or cell]
-        worded = self._counts(row)[1] > 0
+        worded = self._counts(row)[1] > 0 and self.is_full(row)
         return (
             worded and all(cells) and len(set(cells)) == len(cells) and not row[0].startswith("#")
         )
 
     def is_units(self, row: Row) -> bool:
-        cells = [cell for cell in self._cells(row) if cell]
+        cells = [cell for cell in self._cells(row) if cell not in ("", "1")]
         units = sum(bool(_UNIT.fullmatch(cell)) for cell in cells)
-        return 2 * units >= len(cells) > 0 and self._counts(row)[0] <= cells.count("1") < len(cells)
+        return 2 * units >= len(cells) > 0 and not any(map(is_value, cells))
 
 
 def _has_header(rows: list[Row], kinds: _Kinds) -> bool:

@@ -130,7 +130,7 @@ def _sequences(part: Part, *, alone: bool) -> np.ndarray:
 def _origin(parts: list[Part]) -> pd.DataFrame:
     if len(parts) == 1:
         return parts[0].origin.reset_index(drop=True)
-    spelling = {folded(name): name for part in reversed(parts) for name in part.origin}
+    spelling = {folded(name): name for part in reversed(parts) for name in part.origin.columns}
     frames = [part.origin.rename(columns=lambda name: spelling[folded(name)]) for part in parts]
     origin = pd.concat(frames, ignore_index=True)
     if "file" not in origin:

@@ -26,7 +26,8 @@ _CHUNK = 2**24
 
 def read_utf8(path: Path, encoding: str | None) -> tuple[bytes, list[str]]:
     """The file as UTF-8 with plain line feeds, and a note if its encoding was a guess."""
-    raw, notes = _unpacked(path), []
+    raw = _unpacked(path)
+    notes: list[str] = []
     if encoding is not None or not raw.isascii() or b"\0" in raw:
         text, notes = _decoded(raw, encoding, path)
         raw = text.lstrip("\ufeff").encode(errors="replace")
