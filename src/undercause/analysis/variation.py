@@ -26,7 +26,7 @@ class Variation:
             return [
                 f"{self.domains} usable domains are too few: {n} latents need at least "
                 f"{self.noise_needed + 1} (2n + 1), and the graph found needs "
-                f"{self.graph_needed + 1} (k + 1). Record more conditions, or ask for fewer latents."
+                f"{self.graph_needed + 1} (k + 1). Record more conditions, or ask for fewer."
             ]
         notes = []
         if self.noise_rank < self.noise_needed:

@@ -11,6 +11,10 @@ from undercause.cli.fit import RESULTS, fit_and_save
 from undercause.cli.outputs import check_outputs, force_flag
 
 _LATENTS = 4
+_PROBLEMS: dict[str, tuple[str, dict[str, Any]]] = {
+    "tdrl": ("trajectories", {"n_sequences": 80}),
+    "suave": ("trees", {"anchor": "covariate"}),
+}
 
 
 @click.command()
@@ -25,7 +29,8 @@ def demo(out: Path | None, force: bool, **flags: Any) -> None:
 
     if out is not None:
         check_outputs(out, RESULTS, force=force)
-    truth = datasets.simulate("trajectories", random_state=0, n_latents=_LATENTS, n_sequences=80)
+    problem, options = _PROBLEMS[flags["model"]]
+    truth = datasets.simulate(problem, random_state=0, n_latents=_LATENTS, **options)
     data = truth.data
     say(f"Fitting {len(data)} rows, in which {_LATENTS} hidden variables are mixed nonlinearly.")
     model = build_estimator(flags, n_latents=_LATENTS, random_state=0)

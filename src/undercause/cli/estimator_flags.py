@@ -8,7 +8,7 @@ import click
 from undercause.cli.process import use_compilation_cache
 
 if TYPE_CHECKING:
-    from undercause.estimators.tdrl import TDRL
+    from undercause.estimators.base import Estimator
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -35,6 +35,7 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
         "--observation",
         {"type": int, "metavar": "N", "help": "Latents that depend on the domain, not the past."},
     ),
+    "reference": ("--reference", {"metavar": "LABEL", "help": "SuaVE: a domain without edges."}),
     "min_strength": ("--min-strength", {"type": float, "help": "The weakest edge to accept."}),
     "mixing": ("--mixing", {"help": "How latents become channels, such as auto, linear or none."}),
     "method": ("--method", {"help": "The training objective.  [default: likelihood]"}),
@@ -57,17 +58,20 @@ def estimator_flags(command: F) -> F:
         command = click.option(flag, name, **settings)(command)
     return click.option(
         "--model",
-        type=click.Choice(["tdrl"], case_sensitive=False),
+        type=click.Choice(["tdrl", "suave"], case_sensitive=False),
         default="tdrl",
         show_default=True,
-        expose_value=False,
-        help="The estimator.",
+        help="tdrl for effects over time; suave for same-step effects that differ by domain.",
     )(command)
 
 
-def build_estimator(flags: Mapping[str, Any], **defaults: Any) -> "TDRL":
+def build_estimator(flags: Mapping[str, Any], **defaults: Any) -> "Estimator":
     use_compilation_cache()
+    from undercause.estimators.suave import SuaVE
     from undercause.estimators.tdrl import TDRL
 
+    estimator: Estimator = SuaVE() if flags["model"] == "suave" else TDRL()
     given = {name: flags[name] for name in _FLAGS if flags[name] is not None}
-    return TDRL(**(defaults | given))
+    for name in given.keys() - estimator.get_params().keys():
+        raise click.UsageError(f"{_FLAGS[name][0]} does not apply to --model {flags['model']}.")
+    return estimator.set_params(**(defaults | given))

@@ -12,7 +12,7 @@ from undercause.cli.reading_flags import input_files, read_files, reading_flags
 
 if TYPE_CHECKING:
     from undercause.data.container import Data
-    from undercause.estimators.tdrl import TDRL
+    from undercause.estimators.base import Estimator
 
 RESULTS = ("model.safetensors", "latents.csv", "edges.csv")
 
@@ -33,7 +33,7 @@ def fit(files: tuple[str, ...], out: Path, force: bool, **flags: Any) -> None:
     fit_and_save(build_estimator(flags), data, out, force=force)
 
 
-def fit_and_save(model: "TDRL", data: "Data", out: Path | None, *, force: bool) -> None:
+def fit_and_save(model: "Estimator", data: "Data", out: Path | None, *, force: bool) -> None:
     from undercause.cli.tables import write_fit
 
     model.fit(data)

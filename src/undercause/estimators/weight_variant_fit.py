@@ -16,7 +16,7 @@ from undercause.estimators.assembly import (
     loadings_table,
     oriented,
 )
-from undercause.fitting.anchoring import Anchor, large_domains, refined, unmixer_for
+from undercause.fitting.anchoring import Anchor, large_domains, unmixer_for
 from undercause.fitting.moments import domain_moments
 from undercause.fitting.prepare import Prepared
 from undercause.fitting.progress import Progress
@@ -38,9 +38,6 @@ def fit_weight_variant(
     best, large = search.best, large_domains(prepared, n)
     unmixer = unmixer_for(prepared, best, anchor, progress)
     solutions = unmixer.search(effort.rng(UNMIX))
-    if anchor.kind == "covariates" and anchor.places is not None:
-        unmixer = refined(unmixer, solutions[0], anchor.places[large], anchor.zero)
-        solutions = sorted(map(unmixer.polish, solutions), key=lambda solution: solution.cost)
     flow = oriented(prepared, best.view, _unmixed(best, solutions[0]))[0]
     latents = flow.forward(best.view.codes.T)[0].T
 

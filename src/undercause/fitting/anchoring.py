@@ -1,6 +1,6 @@
 """SuaVE's second stage for one restart: choose the anchor, and unmix."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,9 +10,8 @@ from undercause.fitting.moments import domain_moments, fewest_rows, rows_per_dra
 from undercause.fitting.prepare import Prepared
 from undercause.fitting.progress import Progress
 from undercause.fitting.restarts import Restart
-from undercause.fitting.unmix import Unmixer, Unmixing
-from undercause.model.smoother import smoother
-from undercause.priors.weight_variant import factorise
+from undercause.fitting.unmix import Unmixer
+from undercause.model.smoother import curves_through_zero
 
 JACOBIAN_ROWS = 128
 MOMENT_ROWS = 500_000
@@ -48,26 +47,15 @@ def unmixer_for(
     moments = domain_moments(y, domains, prepared.sides.n_domains)
     moments = moments._replace(counts=moments.counts / rows_per_draw(y, domains, moments))
     large = large_domains(prepared, len(y))
-    to_zero, jacobians = np.zeros(len(large)), np.zeros((1, 1, len(y)))
+    curves = jacobians = None
     if anchor.kind == "covariates" and anchor.places is not None:
-        # The weights are not known yet, so they are assumed to be moderately smooth.
-        places = anchor.places[large]
-        rough = np.sin(places.T) + 0.1 * np.random.default_rng(0).normal(size=places.T.shape)
-        to_zero = smoother(places, rough, anchor.zero)[0]
+        curves = curves_through_zero(anchor.places[large], anchor.zero)
     if anchor.kind == "tie-break" and restart.family != "none":
         jacobians = _jacobians(restart, spread(y.T, JACOBIAN_ROWS).T)
-    anchors = Anchors((large == anchor.reference).astype(float), to_zero, jacobians)
+    own_units = float(restart.view.leftover is None)
+    anchors = Anchors((large == anchor.reference).astype(float), curves, jacobians, own_units)
     share = np.full(len(large), 1 / len(large))
     return Unmixer(moments.of(large), anchors, share, restart.family != "none", progress.tick)
-
-
-def refined(unmixer: Unmixer, found: Unmixing, places: np.ndarray, zero: np.ndarray) -> Unmixer:
-    """The problem with the way to covariate 0 chosen to suit the weights that were found."""
-    matrix, moments = found.matrix, unmixer.moments
-    covariances = (matrix @ moments.covariances.T @ matrix.T).T
-    weights = factorise(matrix @ moments.means, covariances)[0][np.tril_indices(len(matrix), k=-1)]
-    to_zero = smoother(places, weights, zero)[0]
-    return replace(unmixer, anchors=unmixer.anchors._replace(to_zero=to_zero))
 
 
 def _jacobians(restart: Restart, y: np.ndarray) -> np.ndarray:
@@ -81,5 +69,6 @@ def _jacobians(restart: Restart, y: np.ndarray) -> np.ndarray:
         (decode(y + step * axis[:, None]) - decode(y - step * axis[:, None])) / (2 * step)
         for step, axis in zip(steps, np.eye(len(y)), strict=True)
     ]
-    # Only lengths and angles matter, and QR keeps those in a square matrix.
-    return np.linalg.qr(np.stack(columns).T, mode="r")
+    jacobians = np.stack(columns).T
+    # With more channels than latents, QR keeps lengths and angles in a square matrix.
+    return jacobians if restart.view.leftover is None else np.linalg.qr(jacobians, mode="r")

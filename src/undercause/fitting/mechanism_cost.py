@@ -6,30 +6,37 @@ log-likelihood of the domains' moments, per domain. It ignores the scale of each
 rewards absent edges, which do not vary at all.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from undercause.fitting.moments import Moments
-from undercause.networks.arrays import Array, namespace
+from undercause.networks.arrays import Array, log_sum_exp, namespace
 from undercause.priors.weight_variant import factorise
 
 POWERS = np.array([1e-4, 1 / 3, 2 / 3, 1.0])[:, None, None]
-TIE_BREAK = 10.0
+FLAT_POWER = 6
+FLAT_LATENTS_MOST = 5  # With more latents the sparsity of the graph is evidence enough.
 OCCAM = 4.0  # How hard a weight that does not vary is drawn to zero, in nats per e-fold.
-EXTRAPOLATION_ERROR = 0.01  # Of a weight at covariate 0, as a share of its variance.
+ROUGHNESS = np.array([1e-4, 1e-2, 0.3]).reshape(-1, 1, 1, 1, 1)
+AMPLITUDES = np.array([1.0, 10.0]).reshape(-1, 1, 1, 1)
 
 
 class Anchors(NamedTuple):
     """What settles a constant shift of a weight, which the domains alone cannot.
 
-    `reference` is 1 for the domain without edges. `to_zero` weighs the domains so as to give the
-    value at covariate 0. `jacobians` holds `∂x/∂y` at some rows. Those not in use are all zero.
+    `reference` is 1 for the domain without edges. `curves` holds the eigenvalues and eigenvectors
+    of covariances over the domains for smooth functions that vanish at covariate 0. `jacobians`
+    holds `∂x/∂y` at some rows, for a tie-break whose weight is `pull`; `own_units` is 1 if each
+    channel may take a unit of its own.
     """
 
     reference: Array  # [domain]
-    to_zero: Array  # [domain]
-    jacobians: Array  # [row, channel, latent]
+    curves: tuple[Array, Array] | None = None  # [kernel, axis] and [kernel, domain, axis]
+    jacobians: Array | None = None  # [row, channel, latent]
+    own_units: Array = 1.0
+    pull: Array = 1.0
 
 
 class Population(NamedTuple):
@@ -57,6 +64,24 @@ def population(values: Array, errors: Array, share: Array) -> Population:
     return Population(centre, variance, cost)
 
 
+def _either_shape(values: Array, errors: Array, share: Array) -> Population:
+    """`population`, with the cost that of an even bet on a Gaussian or a flat-topped density.
+
+    Conditions are often spread evenly over a range, and the ends of a range tell far more about
+    the unmixing than a Gaussian's tails do.
+    """
+    xp, p, found = namespace(values), FLAT_POWER, population(values, errors, share)
+    total, centre = found.variance + errors, found.centre
+    for _ in range(3):  # Newton's method for the centre.
+        pull = share * ((values - centre) ** 2 / total + 1e-6) ** (p // 2 - 1) / total
+        centre += ((pull * (values - centre)).sum(-1) / pull.sum(-1))[..., None] / (p - 1)
+    moment = ((values - centre) ** 2 / total) ** (p // 2) @ share / share.sum()
+    constant = 1 / p + math.lgamma(1 + 1 / p) + 0.5 * math.log(2 / math.pi)
+    flat = share.sum() * (xp.log(p * moment + 1e-12) / p + constant) + 0.5 * xp.log(total) @ share
+    count = len(share)
+    return found._replace(cost=-xp.logaddexp(-count * found.cost, -count * flat) / count)
+
+
 def mechanism_cost(
     matrix: Array, offset: Array, moments: Moments, anchors: Anchors, share: Array
 ) -> Array:
@@ -64,37 +89,59 @@ def mechanism_cost(
     xp, n = namespace(matrix), len(matrix)
     covariances = xp.einsum("ia,jb,abu->iju", matrix, matrix, moments.covariances, optimize=True)
     unmixers, means, variances = factorise(matrix @ moments.means + offset[:, None], covariances)
+    fit = _either_shape if n <= FLAT_LATENTS_MOST else population
     earlier = np.tri(n, k=-1)
     noise = variances / moments.counts
 
     log_variances = xp.log(variances)
     typical = log_variances @ share
     cost = (n - np.arange(n)) @ typical - (n + 2) * xp.linalg.slogdet(matrix)[1]
-    cost += population(means, noise * (1 + earlier @ (means**2 / variances)), share).cost.sum()
+    cost += fit(means, noise * (1 + earlier @ (means**2 / variances)), share).cost.sum()
     # Variances need not be log-normal, and assuming so reverses edges.
     powered = xp.exp(POWERS * (log_variances - typical[:, None]))
-    cost += population(powered / POWERS, 2 * powered**2 / moments.counts, share).cost.min(0).sum()
+    cost += fit(powered / POWERS, 2 * powered**2 / moments.counts, share).cost.min(0).sum()
 
     targets, sources = np.tril_indices(n, k=-1)
     leverage = xp.einsum("ik,kju->iju", earlier, unmixers**2 / variances[:, None])
     weights, errors = -unmixers[targets, sources], (noise[:, None] * leverage)[targets, sources]
     free, anchored = share * (1 - anchors.reference), share * anchors.reference
-    found = population(weights, errors, free)
-    cost += found.cost.sum() + 0.5 * ((xp.log(errors) + weights**2 / errors) @ anchored).sum()
+    cost += 0.5 * ((xp.log(errors) + weights**2 / errors) @ anchored).sum()
+    if anchors.curves is not None:
+        return cost + _smooth_cost(weights, errors, share, *anchors.curves).sum()
+    found = fit(weights, errors, free)
+    typical_error = 1 / ((1 / errors) @ share)
+    spread = found.variance[:, 0] + typical_error
+    constant = typical_error / spread * xp.log1p(found.centre[:, 0] ** 2 / spread)
+    cost += found.cost.sum() + 0.5 * OCCAM * constant.sum() / len(share)
+    if anchors.jacobians is None:
+        return cost
+    return cost + anchors.pull * n * _obliqueness(matrix, anchors)
 
-    spread = found.variance[:, 0] + 1 / ((1 / errors) @ share)
-    at_zero = (weights @ anchors.to_zero) ** 2
-    at_zero /= errors @ anchors.to_zero**2 + EXTRAPOLATION_ERROR * spread
-    priors = at_zero + OCCAM * xp.log1p(found.centre[:, 0] ** 2 / spread)
-    return cost + 0.5 * priors.sum() / len(share) + TIE_BREAK * _obliqueness(matrix, anchors)
+
+def _smooth_cost(weights: Array, errors: Array, share: Array, power: Array, axes: Array) -> Array:
+    """Each weight's cost as a Gaussian process that vanishes at covariate 0, or as no edge."""
+    xp, count = namespace(weights), len(share)
+    size = (weights**2).mean(axis=-1, keepdims=True)
+    floor = errors.mean(axis=-1, keepdims=True) + ROUGHNESS * size
+    variances = AMPLITUDES * size * power[:, None] + floor  # [roughness, amplitude, kernel, …]
+    smooth = 0.5 * (xp.log(variances) + (weights @ axes) ** 2 / variances).sum(axis=-1)
+    loose = errors * (1 + (weights**2 / errors) @ share)[:, None] / 2
+    absent = 0.5 * count * (xp.log(loose) + weights**2 / loose) @ share
+    options = xp.concatenate([smooth.reshape(np.prod(smooth.shape[:-1]), -1), absent[None]])
+    return -log_sum_exp(-options) / count
 
 
 def _obliqueness(matrix: Array, anchors: Anchors) -> Array:
-    """`Σ log ‖∂x/∂z_i‖ − log |det ∂x/∂z|` but for a constant: least for orthogonal columns."""
+    """`Σ log ‖∂x/∂z_i‖ − log |det ∂x/∂z|` but for a constant: least for orthogonal columns.
+
+    Angles depend on the channels' units, which are arbitrary, so the units are chosen too.
+    """
     xp = namespace(matrix)
-    in_use = xp.any(anchors.jacobians != 0)
-    lengths = ((anchors.jacobians @ xp.linalg.inv(matrix)) ** 2).sum(axis=1) + ~in_use
-    return in_use * (0.5 * xp.log(lengths).sum(axis=1).mean() + xp.linalg.slogdet(matrix)[1])
+    squares = (anchors.jacobians @ xp.linalg.inv(matrix)) ** 2
+    for _ in range(4):
+        shares = (squares / squares.sum(axis=1, keepdims=True)).mean(axis=(0, 2))
+        squares *= ((xp.exp(xp.log(shares).mean()) / shares) ** anchors.own_units)[:, None]
+    return 0.5 * xp.log(squares.sum(axis=1)).sum(axis=1).mean() + xp.linalg.slogdet(matrix)[1]
 
 
 def density_cost(mixing: Array, precisions: Array, softness: Array) -> Array:
