@@ -1,40 +1,12 @@
 """Run named problems over seeds, and print a table of recovery, time and peak memory."""
 
 import fnmatch
-import json
-import multiprocessing
-import os
-import resource
-import sys
-import warnings
-from pathlib import Path
 
 import click
 import pandas as pd
 
 from benchmarks.problems import PROBLEMS
-from undercause import UndercauseWarning
-
-RESULTS = Path(__file__).parent / "results"
-
-
-def result_path(name: str, seed: int) -> Path:
-    return RESULTS / f"{name}.{seed}.json"
-
-
-def measure(name: str, seeds: list[int]) -> None:
-    """Run in a process of its own, so that the peak memory is this problem's alone."""
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(RESULTS / "compiled"))
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-    warnings.simplefilter("ignore", UndercauseWarning)
-    for seed in seeds:
-        figures = PROBLEMS[name](seed)
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        figures["peak_mb"] = peak / 2 ** (20 if sys.platform == "darwin" else 10)
-        draft = result_path(name, seed).with_suffix(".part")
-        draft.write_text(text := json.dumps(figures, default=float))
-        draft.replace(result_path(name, seed))
-        click.echo(f"{name}, seed {seed}: {text}", err=True)
+from benchmarks.runner import results
 
 
 @click.command(epilog=f"Problems: {', '.join(PROBLEMS)}.")
@@ -51,20 +23,13 @@ def main(patterns: tuple[str, ...], seeds: int, first_seed: int, fresh: bool, ea
     for pattern in patterns:
         if not fnmatch.filter(PROBLEMS, pattern):
             raise click.UsageError(f"No problem matches {pattern!r}. See --help for the names.")
-    RESULTS.mkdir(exist_ok=True)
-    rows = []
-    for name in dict.fromkeys(n for pattern in patterns for n in fnmatch.filter(PROBLEMS, pattern)):
-        wanted = range(first_seed, first_seed + seeds)
-        if missing := [seed for seed in wanted if fresh or not result_path(name, seed).exists()]:
-            spawn = multiprocessing.get_context("spawn")
-            process = spawn.Process(target=measure, args=(name, missing))
-            process.start()
-            process.join()
-            if process.exitcode:
-                raise click.ClickException(f"{name} failed.")
-        for seed in wanted:
-            figures = json.loads(result_path(name, seed).read_text())
-            rows.append({"problem": name, "seed": seed} | figures)
+    names = dict.fromkeys(n for pattern in patterns for n in fnmatch.filter(PROBLEMS, pattern))
+    wanted = range(first_seed, first_seed + seeds)
+    rows = [
+        {"problem": name, "seed": seed} | figures
+        for name in names
+        for seed, figures in zip(wanted, results(name, PROBLEMS[name], wanted, fresh), strict=True)
+    ]
     table = pd.DataFrame(rows).set_index(["problem", "seed"])
     table = table if each else table.groupby("problem", sort=False).mean()
     whole = dict.fromkeys(("seconds", "peak_mb"), "{:.0f}".format)
@@ -72,6 +37,4 @@ def main(patterns: tuple[str, ...], seeds: int, first_seed: int, fresh: bool, ea
 
 
 if __name__ == "__main__":
-    from benchmarks.__main__ import main as importable_main  # Spawned workers look it up by name.
-
-    importable_main()
+    main()

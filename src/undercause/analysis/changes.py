@@ -1,16 +1,16 @@
-"""What differs between domains in a temporal model."""
+"""What differs between domains."""
+
+from typing import Any
 
 import numpy as np
 
-from undercause.analysis.evidence import discoveries, mean_and_p
+from undercause.analysis.evidence import SIGNAL, discoveries, mean_and_p
 from undercause.analysis.probe import Probe
 from undercause.data.windows import Windows
 from undercause.priors.domains import VECTOR_SIZE
-from undercause.priors.temporal import TemporalPrior
 
 ROLES = ("fixed", "changing", "observation")
 FIXED, CHANGING, OBSERVATION = range(3)
-SIGNAL = 0.02  # nats a row
 
 
 def assign_roles(probe: Probe, n_changing: int | None, n_observation: int) -> np.ndarray:
@@ -32,7 +32,7 @@ def assign_roles(probe: Probe, n_changing: int | None, n_observation: int) -> np
     return roles
 
 
-def domain_moves(prior: TemporalPrior, sample: Windows) -> np.ndarray:
+def domain_moves(prior: Any, sample: Windows) -> np.ndarray:
     """`[domain, mean or log scale, latent, row]`: each domain's mechanisms on the same histories.
 
     Values are departures from the average domain, with means in units of the noise.
@@ -47,6 +47,11 @@ def domain_moves(prior: TemporalPrior, sample: Windows) -> np.ndarray:
     moves = shared - average
     moves[:, 0] /= np.sqrt(np.exp(2 * average[1]).mean(axis=1, keepdims=True))
     return moves
+
+
+def distances(moves: np.ndarray) -> np.ndarray:
+    """Domains × latents: the root-mean-square move, in standard deviations of the noise."""
+    return np.sqrt((moves[:, 0] ** 2 + 2 * moves[:, 1] ** 2).mean(axis=-1))
 
 
 def domain_vectors(moves: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from undercause.data.splits import block_means
 
 FALSE_DISCOVERY_RATE = 0.05
 ROW_LOSS_MOST = 10.0
+SIGNAL = 0.02  # The least loss that counts as an effect, in nats a row.
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class EdgeEvidence:
     stability: np.ndarray
     changes: np.ndarray
 
-    def graph(self, names: tuple[str, ...]) -> Graph:
+    def graph(self, names: tuple[str, ...], identified: np.ndarray) -> Graph:
         return graph_of(
             names,
             self.accepted,
@@ -30,6 +31,7 @@ class EdgeEvidence:
             stability=self.stability,
             p_value=self.p_value,
             changes=self.changes,
+            trusted=np.outer(identified, identified),
         )
 
 

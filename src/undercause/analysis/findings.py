@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from undercause.analysis.diagnosis import Diagnosis
 from undercause.analysis.graph import Graph
 from undercause.fitting.restarts import Search
 
@@ -14,6 +15,7 @@ class Findings:
     """`facts` are JSON values, and `tables` are named as the estimator's attributes are."""
 
     graph: Graph
+    diagnosis: Diagnosis
     tables: dict[str, pd.DataFrame]
     facts: dict[str, Any]
     notes: list[str]

@@ -1,6 +1,7 @@
 """Ask a restart's prior what each latent's likelihood depends on."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -45,17 +46,19 @@ class Probe:
         rng, rows = np.random.default_rng(0), len(self.windows.domains)
         return [rng.permutation(rows) for _ in range(np.clip(SHUFFLES_ROWS // rows, 1, 5))]
 
-    def _loss(self, changed: list[Windows]) -> np.ndarray:
-        return self.log_prob(self.windows) - np.mean([self.log_prob(w) for w in changed], axis=0)
+    @cached_property
+    def _own_log_prob(self) -> np.ndarray:
+        return self.log_prob(self.windows)
 
-    def loss_without_source(self, source: int, lags: list[int]) -> np.ndarray:
+    def _loss(self, changed: list[Windows]) -> np.ndarray:
+        return self._own_log_prob - np.mean([self.log_prob(w) for w in changed], axis=0)
+
+    def _without_source(self, source: int, lags: list[int]) -> list[Windows]:
         """Shuffle what the rest of the history cannot predict of the source at these lags."""
         values, n = self.windows.values, len(self.order)
         rest = np.delete(history_of(self.windows), [(lag - 1) * n + source for lag in lags], axis=0)
-        rest, own = (
-            with_ones(self._within_domains(rest)),
-            self._within_domains(values[lags, source]),
-        )
+        rest = with_ones(self._within_domains(rest))
+        own = self._within_domains(values[lags, source])
         gram = rest @ rest.T + 1e-9 * rest.shape[1] * np.eye(len(rest))
         unexplained = own - np.linalg.solve(gram, rest @ own.T).T @ rest
         changed = []
@@ -63,14 +66,29 @@ class Probe:
             copy = values.copy()
             copy[lags, source] += unexplained[:, self._keeping_domains(shuffle)] - unexplained
             changed.append(self.windows._replace(values=copy))
-        return self._loss(changed)
+        return changed
 
-    def loss_without_history(self) -> np.ndarray:
+    def loss_without_source(self, source: int, lags: list[int]) -> np.ndarray:
+        return self._loss(self._without_source(source, lags))
+
+    def loss_with_foreign_effect(self, source: int, lag: int) -> np.ndarray:
+        """Keep each row's mechanisms, but take this source's effect from another domain."""
+        real, shuffled = self.windows, self._without_source(source, [lag])[0]
+        foreign = real.domains[self._shuffles()[0][::-1]]
+        base = np.array(self.residuals(shuffled))
+        effect = np.array(self.residuals(real._replace(domains=foreign)))
+        residual, log_scale = base + effect - self.residuals(shuffled._replace(domains=foreign))
+        noise = (residual * np.exp(-log_scale))[np.argsort(self.order)]
+        return self._own_log_prob - self.prior.noise.log_prob(noise)[self.order] + log_scale
+
+    def loss_without_history(self, *, and_domain: bool = False) -> np.ndarray:
         values, covariates, domains = self.windows
-        shuffles = map(self._keeping_domains, self._shuffles())
+        shuffles = self._shuffles() if and_domain else map(self._keeping_domains, self._shuffles())
         return self._loss(
             [
-                Windows(np.concatenate([values[:1], values[1:, :, s]]), covariates[:, s], domains)
+                Windows(
+                    np.concatenate([values[:1], values[1:, :, s]]), covariates[:, s], domains[s]
+                )
                 for s in shuffles
             ]
         )

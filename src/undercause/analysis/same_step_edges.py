@@ -36,6 +36,15 @@ class HeldOut:
         scale = np.sqrt(variances)[self.domains]
         return (rest - means[self.domains]) / scale, np.log(scale)
 
+    def pooled(self) -> "HeldOut":
+        """The same rows as if they were all from one domain."""
+        counts, means, covariances = self.moments
+        mean = means @ counts / counts.sum()
+        apart = means - mean[:, None]
+        covariance = (covariances + apart[:, None] * apart) @ counts / counts.sum()
+        whole = Moments(counts.sum(keepdims=True), mean[:, None], covariance[..., None])
+        return HeldOut(whole, self.z, np.zeros_like(self.domains))
+
     def log_prob(self, target: int, sources: np.ndarray, shared: int | None = None) -> np.ndarray:
         noise, log_scale = self.noise(target, sources, shared)
         return -0.5 * noise**2 - log_scale

@@ -4,14 +4,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from undercause.analysis.evidence import EdgeEvidence, discoveries, mean_and_p
+from undercause.analysis.evidence import SIGNAL, EdgeEvidence, discoveries, mean_and_p
 from undercause.analysis.probe import Probe
 
 MIN_STRENGTH = 0.05
 
 
-def temporal_edges(best: Probe, peers: Sequence[Probe], floor: float) -> EdgeEvidence:
-    """Accept an edge that is significant, above the floor, and half as strong in half the peers."""
+def temporal_edges(
+    best: Probe, peers: Sequence[Probe], floor: float, changing: np.ndarray
+) -> EdgeEvidence:
+    """Accept an edge that is significant, above the floor, and half as strong in half the peers.
+
+    Only edges into the `changing` latents are tested for change.
+    """
     steps, n, _ = best.windows.values.shape
     lags = list(range(1, steps))
     single = [_evidence(best, peers, [lag], floor) for lag in lags]
@@ -37,8 +42,19 @@ def temporal_edges(best: Probe, peers: Sequence[Probe], floor: float) -> EdgeEvi
         with_lag_zero(strength, 0),
         with_lag_zero(p_value, 1),
         with_lag_zero(stability, 0),
-        with_lag_zero(accepted & False, False),
+        with_lag_zero(_changes(best, accepted & changing), False),
     )
+
+
+def _changes(best: Probe, edges: np.ndarray) -> np.ndarray:
+    """The edges, `[lag − 1, source, target]`, whose effect cannot be borrowed from another domain."""
+    loss, p_value = np.zeros(edges.shape), np.ones(edges.shape)
+    for lag, source in np.argwhere(edges.any(axis=2)):
+        losses = best.loss_with_foreign_effect(source, lag + 1)
+        loss[lag, source], p_value[lag, source] = mean_and_p(losses)
+    changes = np.zeros_like(edges)
+    changes[edges] = discoveries(p_value[edges]) & (loss[edges] > SIGNAL)
+    return changes
 
 
 def _evidence(

@@ -20,6 +20,10 @@ class Variation:
     graph_rank: int
 
     @property
+    def suffices(self) -> bool:
+        return self.domains > self.graph_needed and self.noise_rank == self.noise_needed
+
+    @property
     def shortfalls(self) -> list[str]:
         n = self.noise_needed // 2
         if self.domains <= self.noise_needed:

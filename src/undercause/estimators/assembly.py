@@ -1,15 +1,21 @@
 """The last steps of a fit, which are the same for every estimator."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from undercause.analysis import changes
+from undercause.analysis.diagnosis import Diagnosis
+from undercause.analysis.evidence import EdgeEvidence
+from undercause.analysis.findings import Findings, search_tables
 from undercause.analysis.loadings import loadings
 from undercause.data.windows import spread
 from undercause.fitting.prepare import Prepared
 from undercause.fitting.reduce import View
 from undercause.fitting.restarts import Search
+from undercause.fitting.size import Size
 from undercause.model.fitted import Model, chunks
 from undercause.networks.flow import Flow
 
@@ -48,12 +54,33 @@ def latent_names(prepared: Prepared, n: int, mixing: str) -> tuple[str, ...]:
     return tuple(f"z{i}" for i in range(n))
 
 
-def loadings_table(model: Model, latents: np.ndarray, names: tuple[str, ...]) -> pd.DataFrame:
-    moves = loadings(model.channels, model.reduction, model.flow, spread(latents, LOADING_ROWS).T)
-    return pd.DataFrame(moves, pd.Index(model.channels.names, name="channel"), list(names))
+def findings_of(
+    prepared: Prepared,
+    search: Search,
+    model: Model,
+    latents: np.ndarray,
+    edges: EdgeEvidence,
+    verdicts: pd.DataFrame,
+) -> Findings:
+    """`latents` is rows × latents, and `verdicts` is indexed by their names."""
+    names, domains = list(verdicts.index), pd.Index(model.sides.domains or [0], name="domain")
+    sample = spread(prepared.ends, LOADING_ROWS)
+    moves = loadings(model.channels, model.reduction, model.flow, latents[sample].T)
+    shared = spread(sample, max(50, 20_000 // len(domains)))
+    shifts = changes.domain_moves(
+        model.prior, prepared.task(latents).rows.windows(shared, model.lags)
+    )
+    vectors = changes.domain_vectors(shifts)
+    tables = search_tables(search) | {
+        "loadings": pd.DataFrame(moves, pd.Index(model.channels.names, name="channel"), names),
+        "domain_vectors": pd.DataFrame(vectors, domains).add_prefix("factor"),
+    }
+    graph = edges.graph(tuple(names), (verdicts["verdict"] == "identified").to_numpy())
+    diagnosis = Diagnosis(verdicts, pd.DataFrame(changes.distances(shifts), domains, names))
+    return Findings(graph, diagnosis, tables, _facts(prepared, search, model), search.notes)
 
 
-def common_facts(prepared: Prepared, search: Search, model: Model) -> dict[str, Any]:
+def _facts(prepared: Prepared, search: Search, model: Model) -> dict[str, Any]:
     x = prepared.exact[spread(prepared.ends, 20_000)].T
     rebuilt = model.reduction.join(model.reduction.split(x)[0])
     return {
@@ -67,3 +94,14 @@ def common_facts(prepared: Prepared, search: Search, model: Model) -> dict[str, 
         "curved_reduction": model.reduction.curve is not None,
         "variance_explained": float(1 - ((x - rebuilt) ** 2).sum() / max((x**2).sum(), 1e-12)),
     }
+
+
+def with_choices(findings: Findings, prepared: Prepared, **choices: Size) -> Findings:
+    """Add the notes from preparing the data, and the evidence for each number that was chosen."""
+    tables = {name: size.evidence for name, size in choices.items() if size.evidence is not None}
+    return replace(
+        findings,
+        tables=findings.tables | tables,
+        facts=findings.facts | {"choices": [size.note for size in choices.values() if size.note]},
+        notes=prepared.notes + findings.notes,
+    )

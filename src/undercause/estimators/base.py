@@ -11,16 +11,21 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
+from undercause.analysis.diagnosis import Diagnosis
 from undercause.analysis.findings import Findings
 from undercause.analysis.graph import Graph
+from undercause.data.audit import audit
 from undercause.data.container import Data
 from undercause.data.inputs import Layout, align, gather
+from undercause.data.limits import check_limit
 from undercause.errors import DataWarning, FitWarning, InputError
 from undercause.estimators import arguments
 from undercause.fitting.prepare import Prepared
 from undercause.fitting.progress import Progress
+from undercause.fitting.recipes import Recipe
 from undercause.fitting.reduce import check_size
 from undercause.fitting.restarts import Effort
+from undercause.fitting.size import Size, choose_size
 from undercause.model.fitted import Model, Terms
 from undercause.report.summary import summary
 from undercause.storage.file import Saved, write_model
@@ -65,33 +70,38 @@ class Estimator(TransformerMixin, BaseEstimator, ABC):
             arguments.seed(self.random_state),
         )
         data, _ = gather(X, domains=domains, sequences=sequences, covariates=covariates)
+        check_limit("channels", len(data.channels))
+        check_limit("covariates", len(data.covariate_names))
+        seen = list(
+            dict.fromkeys(data.notes + ([] if isinstance(X, Data) and X.notes else audit(data)))
+        )
         with Progress(self.verbose) as progress:
             model, findings = self._fit(data, effort, progress)
         for note in findings.notes:
             warnings.warn(note, FitWarning, stacklevel=2)
         facts = findings.facts | {"read_options": data.read_options, "seed": effort.seed}
-        self._keep(model, replace(findings, facts=facts, notes=data.notes + findings.notes))
+        self._keep(model, replace(findings, facts=facts, notes=seen + findings.notes))
         return self
 
-    def _size(self, prepared: Prepared, mixing: str) -> int:
-        """The number of latents, checked against the data."""
+    def _size(self, prepared: Prepared, recipe: Recipe, effort: Effort, progress: Progress) -> Size:
+        """The number of latents, given or chosen."""
         n, kept = arguments.count_or_auto("n_latents", self.n_latents, 1), prepared.channels.kept
-        if mixing == "none" and n not in (None, len(kept), len(prepared.channels.names)):
-            raise InputError(
-                f"With mixing='none' each of the {len(kept)} usable channels is a latent, so "
-                f"n_latents={n} cannot hold. Leave it out."
-            )
-        if mixing == "none":
+        if effort.mixing == "none":
+            if n not in (None, len(kept), len(prepared.channels.names)):
+                raise InputError(
+                    f"With mixing='none' each of the {len(kept)} usable channels is a latent, so "
+                    f"n_latents={n} cannot hold. Leave it out."
+                )
             n = len(kept)
-        if n is None:
-            raise InputError("Say how many latents to find, as in n_latents=8.")
-        check_size(prepared, n)
-        if len(prepared.ends) < ROWS_PER_LATENT * n:
+        size = choose_size(prepared, recipe, effort, progress) if n is None else Size(n)
+        check_limit("latents", size.count)
+        check_size(prepared, size.count)
+        if len(prepared.ends) < ROWS_PER_LATENT * size.count:
             prepared.notes.append(
-                f"{len(prepared.ends):,} usable rows are very few for {n} latents; "
+                f"{len(prepared.ends):,} usable rows are very few for n_latents={size.count}; "
                 "expect the latents and edges to differ from fit to fit."
             )
-        return n
+        return size
 
     def _keep(self, model: Model, findings: Findings) -> None:
         self._model, self._findings = model, findings
@@ -103,6 +113,8 @@ class Estimator(TransformerMixin, BaseEstimator, ABC):
         self.latent_names_ = list(findings.graph.latents)
         self.domains_ = list(model.sides.domains)
         self.graph_: Graph = findings.graph
+        self.diagnosis_: Diagnosis = findings.diagnosis
+        self.size_evidence_: pd.DataFrame | None = findings.tables.get("size_evidence")
         self.loadings_: pd.DataFrame = findings.tables["loadings"]
         self.history_: pd.DataFrame = findings.tables["history"]
         self.restarts_: pd.DataFrame = findings.tables["restarts"]

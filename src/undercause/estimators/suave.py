@@ -12,6 +12,7 @@ from undercause.data.checks import as_numbers
 from undercause.data.container import Data
 from undercause.errors import InputError, listing
 from undercause.estimators import arguments
+from undercause.estimators.assembly import with_choices
 from undercause.estimators.base import Estimator
 from undercause.estimators.weight_variant_fit import fit_weight_variant
 from undercause.fitting.anchoring import Anchor, large_domains
@@ -19,6 +20,7 @@ from undercause.fitting.bins import binned
 from undercause.fitting.moments import fewest_rows
 from undercause.fitting.prepare import Prepared, prepare
 from undercause.fitting.progress import Progress
+from undercause.fitting.recipes import GaussianRecipe
 from undercause.fitting.restarts import Effort
 from undercause.model.fitted import Model
 from undercause.model.smoother import weights_at
@@ -69,11 +71,13 @@ class SuaVE(Estimator):
         floor = arguments.floor("min_strength", self.min_strength, MIN_STRENGTH)
         prepared = _prepare(data)
         reference = self._reference(prepared)
-        n = self._size(prepared, effort.mixing)
-        _check_domains(prepared, n, reference)
+        _check_domains(prepared, 1, reference)
+        size = self._size(prepared, GaussianRecipe(prepared.sides.n_domains), effort, progress)
+        n = size.count
+        prepared.notes.extend(_check_domains(prepared, n, reference))
         anchor = _anchor(prepared, reference)
         model, findings = fit_weight_variant(prepared, n, anchor, floor, effort, progress)
-        return model, replace(findings, notes=prepared.notes + findings.notes)
+        return model, with_choices(findings, prepared, size_evidence=size)
 
     def _reference(self, prepared: Prepared) -> int | None:
         if self.reference is None:
@@ -126,7 +130,8 @@ def _prepare(data: Data) -> Prepared:
     return replace(prepared, sides=replace(prepared.sides, bins=_places(prepared)))
 
 
-def _check_domains(prepared: Prepared, n: int, reference: int | None) -> None:
+def _check_domains(prepared: Prepared, n: int, reference: int | None) -> list[str]:
+    """Refuse domains that cannot serve, and give a note on those that are too small."""
     labels, large = np.array(prepared.sides.domains), large_domains(prepared, n)
     if len(labels) < 2:
         raise InputError(
@@ -141,11 +146,12 @@ def _check_domains(prepared: Prepared, n: int, reference: int | None) -> None:
         raise InputError(
             f"The domains {listing(small)} have {shortage} Merge some, or record more."
         )
-    if len(small):
-        prepared.notes.append(
-            f"The domain(s) {listing(small)} have {shortage} They have no say in the latents or "
-            "the graph, and their weights lean on the other domains'."
-        )
+    if not len(small):
+        return []
+    return [
+        f"The domain(s) {listing(small)} have {shortage} They have no say in the latents or the "
+        "graph, and their weights lean on the other domains'."
+    ]
 
 
 def _places(prepared: Prepared) -> np.ndarray:

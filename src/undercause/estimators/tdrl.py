@@ -6,15 +6,19 @@ from typing import Any
 import pandas as pd
 
 from undercause.analysis.findings import Findings
+from undercause.analysis.lags import choose_lags
 from undercause.analysis.temporal_edges import MIN_STRENGTH
 from undercause.data.container import Data
 from undercause.errors import InputError
 from undercause.estimators import arguments
+from undercause.estimators.assembly import with_choices
 from undercause.estimators.base import Estimator
 from undercause.estimators.temporal_fit import TemporalSettings, fit_temporal
 from undercause.fitting.prepare import prepare
 from undercause.fitting.progress import Progress
+from undercause.fitting.recipes import temporal_recipe
 from undercause.fitting.restarts import Effort
+from undercause.fitting.size import Size
 from undercause.model.fitted import Model
 
 
@@ -25,8 +29,8 @@ class TDRL(Estimator):
     past and their domain.
 
     Args:
-        n_latents: How many latents to find, of all roles.
-        lags: How many past steps act on the present.
+        n_latents: How many latents to find, of all roles; "auto" chooses.
+        lags: How many past steps act on the present; "auto" chooses.
         n_changing: How many latents' dynamics may differ by domain; "auto" lets all of them.
         n_observation: How many latents depend on the domain alone.
         min_strength: The weakest edge to accept, in nats a row; None means 0.05.
@@ -74,8 +78,10 @@ class TDRL(Estimator):
             arguments.count("n_observation", self.n_observation, 0),
             arguments.floor("min_strength", self.min_strength, MIN_STRENGTH),
         )
-        prepared = prepare(data, arguments.count("lags", self.lags, 1))
-        n = self._size(prepared, effort.mixing)
+        given_lags = arguments.count_or_auto("lags", self.lags, 1)
+        prepared = prepare(data, given_lags or 1)
+        size = self._size(prepared, temporal_recipe(prepared), effort, progress)
+        n = size.count
         special = (settings.n_changing or 0) + settings.n_observation
         if special > n:
             raise InputError(
@@ -87,9 +93,14 @@ class TDRL(Estimator):
                 "Changing or observation latents were asked for, but the data have one domain. "
                 "Label the conditions with domains=."
             )
+        lags = Size(prepared.lags)
+        if given_lags is None:
+            lags = choose_lags(data, prepared, n, settings.min_strength, effort, progress)
+            prepared = replace(prepare(data, lags.count), notes=prepared.notes)
         model, findings = fit_temporal(prepared, n, settings, effort, progress)
-        return model, replace(findings, notes=prepared.notes + findings.notes)
+        return model, with_choices(findings, prepared, size_evidence=size, lag_evidence=lags)
 
     def _keep(self, model: Model, findings: Findings) -> None:
         super()._keep(model, findings)
         self.domain_vectors_: pd.DataFrame = findings.tables["domain_vectors"]
+        self.lag_evidence_: pd.DataFrame | None = findings.tables.get("lag_evidence")

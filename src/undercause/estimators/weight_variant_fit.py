@@ -1,19 +1,20 @@
 """The stages of a SuaVE fit, in order."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 
-from undercause.analysis.findings import Findings, search_tables
+from undercause.analysis.findings import Findings
 from undercause.analysis.same_step_edges import held_out, same_step_edges
+from undercause.analysis.unmixing_evidence import alternatives, signals, unmixing_evidence
 from undercause.analysis.variation import variation
+from undercause.analysis.verdicts import verdicts
 from undercause.data.windows import spread
 from undercause.estimators.assembly import (
     PEERS_MOST,
     assemble,
-    common_facts,
+    findings_of,
     latent_names,
-    loadings_table,
     oriented,
 )
 from undercause.fitting.anchoring import Anchor, large_domains, unmixer_for
@@ -58,15 +59,19 @@ def fit_weight_variant(
     names = latent_names(prepared, n, effort.mixing)
     if effort.mixing == "none":
         names = tuple(names[j] for j in np.abs(flow.last.weight).argmax(axis=1))
+    progress.plan("diagnosing")
     varied = variation(rows.moments._replace(counts=unmixer.moments.counts), edges.accepted[0])
-    tables = search_tables(search) | {"loadings": loadings_table(model, latents[ends], names)}
-    facts = common_facts(prepared, search, model) | {
-        "roles": ["changing"] * n,
-        "anchor": anchor.kind,
-        "places": anchor.places,
-        "variation": asdict(varied),
-    }
-    return model, Findings(edges.graph(names), tables, facts, search.notes + varied.shortfalls)
+    sample, others = spread(ends, 5_000), None
+    if effort.mixing != "none":
+        y = best.latents(sample)
+        again = alternatives(unmixer, solutions, effort.rng(UNMIX, 1))
+        others = [[z[sample] for z in peers], *([y @ s.matrix.T for s in kind] for kind in again)]
+    anchored = anchor.kind != "tie-break"
+    evidence = unmixing_evidence(rows, edges, varied, anchored, latents[sample], others)
+    roles = ["changing" if real else "fixed" for real in signals(rows, edges.accepted[0])[1]]
+    found = findings_of(prepared, search, model, latents, edges, verdicts(evidence, names, roles))
+    facts = {"anchor": anchor.kind, "places": anchor.places, "variation": asdict(varied)}
+    return model, replace(found, facts=found.facts | facts, notes=found.notes + varied.shortfalls)
 
 
 def _unmixed(restart: Restart, unmixing: Unmixing) -> Flow:

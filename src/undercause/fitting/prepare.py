@@ -6,6 +6,7 @@ import numpy as np
 
 from undercause.data.channels import Channels, dither, screen_channels
 from undercause.data.container import Data
+from undercause.data.limits import check_limit
 from undercause.data.splits import Split, split_windows
 from undercause.data.windows import Rows, find_runs, window_ends
 from undercause.errors import InputError, listing
@@ -40,6 +41,7 @@ class Prepared:
 
 
 def prepare(data: Data, lags: int) -> Prepared:
+    check_limit("lags", lags)
     channels, notes = screen_channels(data)
     x = channels.standardise(data.values)
     whole = ~np.isnan(x[:, 0])
@@ -57,6 +59,7 @@ def prepare(data: Data, lags: int) -> Prepared:
         )
 
     sides = sides_of(data, ends)
+    check_limit("domains", sides.n_domains)
     domains = np.zeros(len(data), dtype=int)
     if data.domains is not None:
         known = np.isin(data.domains, sides.domains)

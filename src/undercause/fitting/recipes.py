@@ -9,6 +9,7 @@ import numpy as np
 from undercause import metrics
 from undercause.data.windows import spread
 from undercause.fitting.moments import domain_moments, fewest_rows
+from undercause.fitting.prepare import Prepared
 from undercause.networks.flow import Flow
 from undercause.priors.temporal import search_prior
 from undercause.training.loop import Run, Task, train
@@ -61,6 +62,11 @@ class TemporalRecipe:
 
     def discord(self, a: np.ndarray, b: np.ndarray) -> float:
         return float(1 - metrics.match(a, b)[1].min()) / 0.02
+
+
+def temporal_recipe(prepared: Prepared) -> TemporalRecipe:
+    short = len(prepared.ends) < 0.7 * (prepared.runs >= 0).sum()
+    return TemporalRecipe(prepared.sides.n_domains, short)
 
 
 @dataclass(frozen=True)

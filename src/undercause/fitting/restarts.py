@@ -76,7 +76,7 @@ class Search:
     def peers(self) -> list[Restart]:
         """The other restarts that fit about as well as the best, or else the runner-up."""
         others = self.restarts[1:]
-        return [other for other in others if _ties(self.best, other)] or others[:1]
+        return [other for other in others if ties(self.best, other)] or others[:1]
 
 
 def run_restarts(
@@ -170,7 +170,7 @@ def _ranked(results: list[Restart | str], discord: Discord) -> Search:
     restarts.sort(key=lambda restart: -restart.score)
     # Among fits that the likelihood cannot tell apart, the most central is the most repeatable,
     # and a linear one that matches it is the simplest.
-    tied = [restart for restart in restarts if _ties(restarts[0], restart)]
+    tied = [restart for restart in restarts if ties(restarts[0], restart)]
     best = tied[0]
     if len(tied) > 2:
         best = min(tied, key=lambda a: sum(discord(a, b) for b in tied if b is not a))
@@ -178,7 +178,7 @@ def _ranked(results: list[Restart | str], discord: Discord) -> Search:
     return Search([best, *(restart for restart in restarts if restart is not best)], notes)
 
 
-def _ties(best: Restart, other: Restart) -> bool:
+def ties(best: Restart, other: Restart) -> bool:
     """Whether `other` is as good as `best`, within the tolerance or the noise of the comparison."""
     gaps = block_means(best.scores - other.scores)
     error = gaps.std() / np.sqrt(max(len(gaps) - 1, 1))
@@ -188,4 +188,4 @@ def _ties(best: Restart, other: Restart) -> bool:
 def _settled(search: Search, discord: Discord) -> bool:
     """Whether more training is pointless: the best two agree, or three tie and still differ."""
     best, *others = search.restarts
-    return discord(best, others[0]) <= 1 or sum(_ties(best, other) for other in others) >= 2
+    return discord(best, others[0]) <= 1 or sum(ties(best, other) for other in others) >= 2

@@ -5,13 +5,19 @@ import textwrap
 import pandas as pd
 
 from undercause.analysis.findings import Findings
+from undercause.analysis.verdicts import VERDICTS
 
 WIDTH = 100
 EDGES_SHOWN = 15
 
 
 def summary(estimator: str, findings: Findings) -> str:
-    sections = [_fit(estimator, findings), _latents(findings), _edges(findings)]
+    sections = [
+        _verdicts(findings),
+        _fit(estimator, findings),
+        _latents(findings),
+        _edges(findings),
+    ]
     if findings.notes:
         sections.append(["Notes", *(_wrap(note, "  - ") for note in findings.notes)])
     return "\n\n".join("\n".join(lines) for lines in sections)
@@ -30,6 +36,26 @@ def _wrap(text: str, lead: str = "") -> str:
     return textwrap.fill(text, WIDTH, initial_indent=lead, subsequent_indent=" " * len(lead))
 
 
+def headline(findings: Findings) -> str:
+    """The verdicts in one sentence."""
+    verdicts = findings.diagnosis.latents["verdict"]
+    identified, partial, unidentified = (int((verdicts == verdict).sum()) for verdict in VERDICTS)
+    tally = f"{identified} identified, {partial} partial, {unidentified} unidentified"
+    if identified == len(verdicts):
+        return f"Every latent is identified ({identified} of {identified})."
+    if identified:
+        return f"Of {len(verdicts)} latents: {tally}. Trust only edges between identified latents."
+    return f"No latent is identified ({tally}). Do not read the edges as causes."
+
+
+def _verdicts(findings: Findings) -> list[str]:
+    lines = [_wrap(f"Verdict: {headline(findings)}")]
+    table = findings.diagnosis.latents
+    for (verdict, reason), rows in table.groupby(["verdict", "reason"], sort=True):
+        lines += [_wrap(f"{', '.join(rows.index)}: {verdict}", "  "), _wrap(str(reason), "    ")]
+    return lines
+
+
 def _fit(estimator: str, findings: Findings) -> list[str]:
     facts, restarts, graph = findings.facts, findings.tables["restarts"], findings.graph
     reduction = " after a curved reduction" if facts["curved_reduction"] else ""
@@ -46,6 +72,7 @@ def _fit(estimator: str, findings: Findings) -> list[str]:
             f"'{facts['encoder']}'{reduction}, and a held-out log-likelihood of "
             f"{restarts['held_out'].iloc[0]:.2f} a row."
         ),
+        *map(_wrap, facts["choices"]),
     ]
 
 
@@ -54,7 +81,7 @@ def _latents(findings: Findings) -> list[str]:
     width = max(map(len, names))
     return ["Latents, with their roles and the channels that they move most"] + [
         f"  {name:<{width}}  {role:<11}  {main_channels(loadings[name])}"
-        for name, role in zip(names, findings.facts["roles"], strict=True)
+        for name, role in zip(names, findings.diagnosis.latents["role"], strict=True)
     ]
 
 
@@ -66,6 +93,7 @@ def _edges(findings: Findings) -> list[str]:
         lines.append(
             f"  {edge['source']} -> {edge['target']}  lag {edge['lag']}  "
             f"strength {edge['strength']:.2f}  p {edge['p_value']:.0e}"
+            f"{'  changes' if edge['changes'] else ''}{'' if edge['trusted'] else '  not trusted'}"
         )
     if len(cross) > EDGES_SHOWN:
         lines.append(f"  and {len(cross) - EDGES_SHOWN} weaker ones")

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from undercause.analysis.diagnosis import Diagnosis
 from undercause.analysis.findings import Findings
 from undercause.analysis.graph import Graph
 from undercause.data.channels import Channels
@@ -43,7 +44,8 @@ _KINDS: dict[str, tuple[type, str]] = {
     "domain_effects": (DomainEffects, "table"),
     "leftover": (Leftover, "carry weights noise"),
     "t_noise": (TNoise, "whitener freedom"),
-    "findings": (Findings, "graph tables facts notes"),
+    "findings": (Findings, "graph diagnosis tables facts notes"),
+    "diagnosis": (Diagnosis, "latents changes"),
     "graph": (Graph, "latents lags edges"),
 }
 _KIND_OF = {cls: kind for kind, (cls, _) in _KINDS.items()}

@@ -1,0 +1,88 @@
+"""Calibration: do the verdicts, edges, roles and sizes deserve belief?"""
+
+from typing import Any
+
+import click
+import numpy as np
+import pandas as pd
+
+import undercause as uc
+from benchmarks.common import timed_fit
+from benchmarks.runner import RESULTS, results
+from benchmarks.trust_problems import IMPOSSIBLE, WELL_POSED, Drawn, draw
+
+
+def measure(seed: int) -> dict[str, Any]:
+    problem = draw(seed)
+    model, n = problem.estimator, problem.latents.shape[1]
+    figures = {"kind": problem.kind, "seconds": timed_fit(model, problem.data)}
+    model.save(RESULTS / f"trust.{seed}.safetensors")
+    partner, correlations = uc.metrics.match(problem.latents, model.transform(problem.data))
+    latents = model.diagnosis_.latents.iloc[partner].drop(columns="reason")
+    figures |= {"options": problem.options, "rows": len(problem.data)}
+    if problem.kind in WELL_POSED:
+        cross = ~np.eye(n, dtype=bool)
+        found = model.graph_.adjacency[:, partner][:, :, partner] & cross
+        true = problem.adjacency & cross
+        figures |= {"found": found.sum(), "true": true.sum(), "both": (found & true).sum()}
+        figures["size_right"] = _chosen_size(problem) == n
+        latents["role_right"] = latents["role"] == problem.roles
+    return figures | {"latents": latents.assign(correlation=correlations).to_dict("records")}
+
+
+def _chosen_size(problem: Drawn) -> int:
+    """The size that `n_latents="auto"` gives, without the fit that would follow."""
+    from undercause.fitting import recipes
+    from undercause.fitting.prepare import prepare
+    from undercause.fitting.progress import Progress
+    from undercause.fitting.restarts import Effort
+    from undercause.fitting.size import choose_size
+
+    prepared = prepare(problem.data, problem.estimator.lags_)
+    count = prepared.sides.n_domains
+    recipe = recipes.temporal_recipe(prepared) if prepared.lags else recipes.GaussianRecipe(count)
+    return choose_size(prepared, recipe, Effort("auto", None, None, -1, 0), Progress(False)).count
+
+
+@click.command()
+@click.option("--seeds", default=48, show_default=True, help="How many problems to draw.")
+@click.option("--first-seed", default=240, show_default=True, help="Lower ones are for tuning.")
+@click.option("--fresh", is_flag=True, help="Fit again what has a saved result.")
+def main(seeds: int, first_seed: int, fresh: bool) -> None:
+    """Fit problems drawn at random, and compare what the diagnosis says with the truth."""
+    saved = results("trust", measure, range(first_seed, first_seed + seeds), fresh)
+    problems = pd.DataFrame(saved)
+    latents = pd.DataFrame([row | {"kind": p["kind"]} for p in saved for row in p["latents"]])
+    by_kind = pd.crosstab(latents["kind"], latents["verdict"])
+    identified = latents[latents["verdict"] == "identified"]
+    by_kind["wrongly_identified"] = (
+        (identified["correlation"] < 0.9).groupby(identified["kind"]).sum()
+    )
+    by_kind["correlation"] = latents.groupby("kind")["correlation"].mean()
+    click.echo(by_kind.fillna(0).round(3).to_string())
+
+    well, posed = (table[table["kind"].isin(WELL_POSED)] for table in (latents, problems))
+    impossible = latents[latents["kind"].isin(IMPOSSIBLE)]
+    shares = {
+        "identified, with correlation 0.9": (
+            (identified["correlation"] >= 0.9).sum(),
+            len(identified),
+        ),
+        "well-posed, identified": ((well["verdict"] == "identified").sum(), len(well)),
+        "impossible, identified": ((impossible["verdict"] == "identified").sum(), len(impossible)),
+        "found edges, false": ((posed["found"] - posed["both"]).sum(), posed["found"].sum()),
+        "true edges, found": (posed["both"].sum(), posed["true"].sum()),
+        "roles right": (well["role_right"].sum(), len(well)),
+        "sizes right": (posed["size_right"].sum(), len(posed)),
+    }
+    for name, (count, total) in shares.items():
+        click.echo(f"{name:<34} {count:4.0f} of {total:4.0f}  {count / max(total, 1):6.1%}")
+    click.echo(
+        f"most edges where there are none    {posed['found'][posed['true'] == 0].max():4.0f}"
+    )
+
+
+if __name__ == "__main__":
+    from benchmarks.trust import main as importable_main  # The worker looks `measure` up by name.
+
+    importable_main()

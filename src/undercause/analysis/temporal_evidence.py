@@ -1,0 +1,80 @@
+"""The evidence for TDRL's verdicts. None of it needs the truth, and each kind misleads alone."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from undercause.analysis import agreement, misfit
+from undercause.analysis.evidence import SIGNAL, discoveries, mean_and_p
+from undercause.analysis.probe import Probe
+from undercause.analysis.sharpness import sharpness
+from undercause.analysis.verdicts import AGREES, Evidence
+from undercause.data.windows import spread
+from undercause.fitting.prepare import Prepared
+from undercause.fitting.restarts import Restart
+from undercause.model.fitted import Model
+
+ROWS_PER_LATENT = 500
+OVERSAMPLED = 0.98  # Correlation between neighbouring rows.
+HIDDEN_DIRECTIONS = 8
+
+
+def temporal_evidence(
+    prepared: Prepared,
+    model: Model,
+    latents: np.ndarray,
+    probes: Sequence[Probe],
+    peers: Sequence[Restart],
+    given: bool,
+) -> Evidence:
+    """`probes` are the best fit's and then its peers', all in the order of `latents`.
+
+    If the latents are `given` as the channels themselves, only their mechanisms are in question.
+    """
+    best, n = probes[0], latents.shape[1]
+    signal, p_value = mean_and_p(best.loss_without_history(and_domain=True))
+    has_signal = discoveries(p_value) & (signal > SIGNAL)
+    few = len(prepared.ends) < ROWS_PER_LATENT * n
+    misfits, entangled = _misfits(prepared, model)
+    now, before = best.windows.values[:2]
+    smooth = ((now - before) ** 2).mean(axis=1) < 2 * (1 - OVERSAMPLED) * now.var(axis=1)
+    doubts = {"oversampled": smooth & (misfits["lags"] > misfit.MISFIT)}
+    if given:
+        return Evidence(signal, np.ones(n), np.arange(n), np.ones(n), misfits, doubts)
+
+    sample = spread(np.flatnonzero(prepared.runs >= 0), 5_000)
+    z, others = latents[sample], [peer.latents(sample) for peer in peers]
+    agrees = np.median(agreement.agreements(z, others), axis=0) if peers else np.full(n, np.nan)
+    loss, needed = sharpness(best)
+    flat = loss < needed
+    for probe in probes[1:]:
+        # A peer's pair says something about ours only where it has found the same latents.
+        own = agreement.agreements(now.T, [probe.windows.values[0].T])[0] > AGREES
+        flat |= np.less(*sharpness(probe)) & np.outer(own, own)
+    ties = flat | (agreement.confusions(z, others) >= 0.5) | entangled
+    groups = connected_components(ties & np.outer(has_signal, has_signal))[1]
+    doubts |= {
+        "no signal": ~has_signal,
+        "few rows": np.full(n, few),
+        "flat": flat.any(axis=1),
+        "restarts differ": agrees < AGREES,
+    }
+    together = agreement.group_agreement(z, others, groups)
+    return Evidence(signal, agrees, groups, together, misfits, doubts, {"sharpness": loss.min(1)})
+
+
+def _misfits(prepared: Prepared, model: Model) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """Each kind of misfit for each latent, and the pairs whose noises depend on each other."""
+    ends, runs = prepared.split.test, prepared.runs
+    windows, _, leftovers, _ = model.unmix(prepared.rows.windows(ends, prepared.lags))
+    u = misfit.normal_scores(model.prior.noise_and_log_prob(windows)[0])
+    same_step, pairs = misfit.same_step_misfit(u)
+    hidden = leftovers[1:3, :HIDDEN_DIRECTIONS].reshape(-1, len(ends))
+    misfits = {
+        "lags": misfit.past_misfit(u, ends, runs, prepared.lags),
+        "hidden": misfit.explained(u, hidden),
+        "regime": misfit.regime_misfit(u, ends, runs),
+        "same step": same_step,
+    }
+    return misfits, pairs > misfit.MISFIT
