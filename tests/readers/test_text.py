@@ -87,6 +87,8 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(write, text, message
         ("a b c\n1 2 3\n4   6\n7 8 9\n", "line 3"),
         ("a,b\n" + "1,2\n" * 400 + "3\n4,5,6\n", "line 402"),
         ("a,b\n" + "1,2\n" * 400 + "3,4x\n", "row 401, column 'b'"),
+        ("a,b\n1,2\n" + "9" * 400 + ",2\n", "row 2, column 'a'.*infinite"),
+        pytest.param("a,b\n1,2\n3,4\n" + "1" * 300_000 + "x,2\n", "row 3", id="a huge cell"),
         ("a,b\n1,2\n3,\0\0\0\n", "line 3 holds a NUL"),
     ],
 )

@@ -100,6 +100,10 @@ def test_a_counter_can_be_kept_and_a_rising_channel_is_pointed_out(log):
     assert "'energy' only ever rises" in data.notes[0]
 
 
+def test_a_counter_may_start_again_in_each_sequence(log):
+    assert log({"s": np.arange(80) // 8, "n": np.arange(80) % 8}, sequence="s").channels == ["a"]
+
+
 def test_a_gap_starts_a_sequence(log):
     hours = pd.date_range("2024-01-01", periods=30, freq="h").delete([10, 20, 21, 22])
     assert lengths(log({"date": hours})) == [10, 9, 7]

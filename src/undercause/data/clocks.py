@@ -71,11 +71,12 @@ def find_clocks(frame: pd.DataFrame, sequences: np.ndarray | None) -> Clocks:
         options.append(parts)
     options += [[name] for name in numeric if _TIME.fullmatch(folded(name))]
     ramps = []
+    joined = np.ones(len(frame) - 1, bool) if sequences is None else sequences[1:] == sequences[:-1]
     for name in numeric:
         values = frame[name].to_numpy(np.float64, na_value=np.nan)
         if _MAYBE.fullmatch(folded(name)) and _counts(values, sequences):
             options.append([name])
-        elif folded(name) not in INDEX_NAMES and _is_ramp(values):
+        elif folded(name) not in INDEX_NAMES and _is_ramp(values, joined):
             ramps.append(name)
     if len(ramps) <= 2 and len(ramps) < len(numeric):  # A table of nothing but ramps is data.
         options += [[name] for name in ramps]
@@ -187,12 +188,12 @@ def _counts(values: np.ndarray, sequences: np.ndarray | None) -> bool:
     return len(values) >= 10 and _even(np.diff(np.sort(values)))
 
 
-def _is_ramp(values: np.ndarray) -> bool:
+def _is_ramp(values: np.ndarray, joined: np.ndarray) -> bool:
     """Under any name: even steps, or rising seconds or milliseconds since 1970."""
-    head = np.diff(values[: 5 * _RAMP_ROWS])
-    if len(values) < _RAMP_ROWS or np.mean(head > 0) < 0.9:
+    head = np.diff(values[: 5 * _RAMP_ROWS + 1])[joined[: 5 * _RAMP_ROWS]]
+    if len(head) < _RAMP_ROWS - 1 or np.mean(head > 0) < 0.9:
         return False
-    steps = np.diff(values)
+    steps = np.diff(values)[joined]
     since_1970 = any(values[0] / k > 1e9 and values[-1] / k < 2.2e9 for k in (1, 1e3, 1e6, 1e9))
     return _even(steps) or bool(since_1970 and (steps >= 0).all())
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import date
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -50,6 +50,10 @@ def parse_dates(
 ) -> tuple[np.ndarray, bool | None]:
     """The stamps, in UTC if they have a zone, and whether the day came first if that arose."""
     if _ISO.match(text.iloc[0]):
+        if getattr(text.dtype, "storage", None) == "pyarrow":  # Faster, but takes no zone.
+            with suppress(ValueError):
+                strings: Any = text.array
+                return np.asarray(strings.__arrow_array__().cast("timestamp[us]")), None
         with suppress(ValueError, OverflowError):
             stamps = pd.to_datetime(text, format="ISO8601", utc=True, cache=False)
             if stamps.notna().all():

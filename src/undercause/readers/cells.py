@@ -53,7 +53,7 @@ def _parse(table: Table, name: str, options: Options, *, required: bool) -> np.n
     texts, odd = {}, []
     for i, cell in enumerate(cells):
         if isinstance(cell, Number) and not isinstance(cell, complex):  # From a spreadsheet.
-            values[i] = float(cell)  # type: ignore[arg-type]
+            values[i] = float(cell if isinstance(cell, bool) else str(cell))  # A huge one is inf.
         elif (text := str(cell).strip()).casefold() in absent:
             continue
         elif not is_empty(text):

@@ -1,34 +1,36 @@
 """Text with cells between commas, semicolons, tabs, bars or runs of spaces."""
 
 import csv
-import io
 import re
-import warnings
-from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
-from undercause.data.checks import folded
 from undercause.data.limits import MAX_CHANNELS, MAX_COVARIATES, check_limit
 from undercause.errors import InputError
+from undercause.readers.body import Body, uneven
 from undercause.readers.grids import check_upright, from_grid
-from undercause.readers.layout import Layout, Row, find_layout, is_footer, trimmed
-from undercause.readers.numerals import EMPTY, decimal_mark, is_number, is_value
+from undercause.readers.layout import Layout, Row, find_layout, trimmed
+from undercause.readers.numerals import decimal_mark, is_number, is_value
 from undercause.readers.options import Options
-from undercause.readers.separators import NONE, SPACES, find_separator, split_rows, top_rows
+from undercause.readers.separators import (
+    NONE,
+    SPACES,
+    find_separator,
+    line_offset,
+    split_rows,
+    top_rows,
+)
 from undercause.readers.table import Table
 from undercause.readers.text import read_utf8
 
 _SAMPLE_ROWS = 300
-_FOOTER_ROWS = 4
 
 
 def read_delimited(path: Path, options: Options) -> Table:
     raw, notes = read_utf8(path, options.encoding)
     # Lines are emptied rather than removed, so that messages count them as an editor does.
-    raw = b"\n" * min(options.skip_rows, len(raw)) + raw[_offset(raw, options.skip_rows) :]
+    raw = b"\n" * min(options.skip_rows, len(raw)) + raw[line_offset(raw, options.skip_rows) :]
     separator = options.separator
     if hint := re.match(rb'\s*"?sep=([ -~\t])"?\n', raw[:100]):  # Excel's own.
         raw, separator = b"\n" + raw[hint.end() :], separator or hint[1].decode()
@@ -66,17 +68,7 @@ def _parse(
     if not layout.named and layout.start and not options.skip_rows:
         _check_skipped(raw, top[: layout.start + 1], separator, path, options)
 
-    line = top[layout.start][0]
-    body = _without_footer(raw[_offset(raw, line) :], sample[0], separator, layout.notes)
-    if b"#" in body:
-        other = b"\\s" if separator == SPACES else re.escape(separator.encode())
-        comment = rb"(?m)^#(?: .*|(?![A-Z/0]+[!?]?$)[^\n" + other + rb"]*)$"
-        body, count = re.subn(comment + rb"\n?" * (width == 1), b"", body)
-        layout.notes += [f"skipped {count} comment line(s) among the data."] * (count > 0)
-    source = _Body(body, line, separator, layout, path, options)
-    # pandas would quietly cut surplus cells from the first row.
-    source.check_widths(top_rows(body, separator, 2))
-
+    source = Body(raw, top[layout.start][0], separator, layout, path, options)
     cells = [cell for row in sample[:100] for cell in row[:100]]
     mark = options.decimal or decimal_mark(cells)
     frame = source.frame(mark, max(len(row) for row in sample[:2]))
@@ -97,80 +89,6 @@ def _parse(
     return table
 
 
-class _Body:
-    """The rows of data, which pandas parses and we check."""
-
-    def __init__(
-        self, raw: bytes, line: int, separator: str, layout: Layout, path: Path, options: Options
-    ) -> None:
-        self.raw, self.line, self.separator, self.path = raw, line, separator, path
-        self.names, self.notes = layout.names, layout.notes
-        # Labels stay as typed: "NA" may be a region, and "1.10" is not "1.1".
-        verbatim = {folded(name) for name in options.sequence + options.domain}
-        self.labels = [i for i, name in enumerate(self.names) if folded(name) in verbatim]
-
-    def frame(self, mark: str | None, width: int) -> pd.DataFrame:
-        frame = self._read(mark, max(width, len(self.names)))
-        if len(self.names) > 1 and frame.iloc[:, 0].isna().any() and self.separator != SPACES:
-            bare = rb'(?m)^[ "]*' + re.escape(self.separator.encode()) + rb'[ \t",;|]*$'
-            self.raw, count = re.subn(bare, b"", self.raw)
-            if count:
-                self.notes.append(f"skipped {count} empty row(s) among the data.")
-                frame = self._read(mark, max(width, len(self.names)))
-        named = frame.iloc[:, : len(self.names)]
-        surplus = frame.iloc[:, len(self.names) :].notna().any(axis=None)
-        # pandas pads a short row without a word. Counting separators is the quick way to tell.
-        if surplus or (named.iloc[:, -1].isna().any() and not self._adds_up(frame)):
-            self.check_widths(split_rows(self.raw, self.separator))
-        return named.set_axis(self.names, axis=1)
-
-    def _adds_up(self, frame: pd.DataFrame) -> bool:
-        plain = self.separator != SPACES and b'"' not in self.raw
-        return plain and self.raw.count(self.separator.encode()) == frame.size - len(frame)
-
-    def _read(self, mark: str | None, width: int) -> pd.DataFrame:
-        arguments: dict[str, Any] = {
-            "sep": r"\s+" if self.separator == SPACES else self.separator,
-            "decimal": "," if mark == "," and self.separator != "," else ".",
-            "header": None,
-            "index_col": False,
-            "names": range(width),
-            "dtype": str if mark == "," == self.separator else dict.fromkeys(self.labels, str),
-            "keep_default_na": False,
-            "na_values": {i: [""] if i in self.labels else list(EMPTY) for i in range(width)},
-            "skipinitialspace": True,
-            "skip_blank_lines": width > 1,  # In a single column, a blank line is a missing cell.
-        }
-        if re.search(
-            rb"[.,]0000\d{13}", self.raw[:100_000]
-        ):  # The quick parser stops at 17 digits.
-            arguments["float_precision"] = "round_trip"
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # Mixed types are for `cells`.
-            try:
-                return pd.read_csv(io.BytesIO(self.raw), **arguments)
-            except pd.errors.ParserError:
-                self.check_widths(split_rows(self.raw, self.separator))
-                return pd.read_csv(io.BytesIO(self.raw), usecols=range(width), **arguments)
-            except OverflowError:
-                arguments["dtype"] = str
-                return pd.read_csv(io.BytesIO(self.raw), **arguments)
-
-    def check_widths(self, rows: Iterable[tuple[int, Row]]) -> None:
-        width = len(self.names)
-        needed = len(trimmed(["" if name.startswith("unnamed") else name for name in self.names]))
-        for line, row in rows:
-            if len(row) < needed or (len(row) > width and len(trimmed(row)) > width):
-                raise InputError(_uneven(self.path, self.line + line, len(row), width))
-
-
-def _uneven(path: Path, line: int, found: int, expected: int) -> str:
-    return (
-        f"{path}, line {line + 1}: found {found} cell(s), but the table has {expected} column(s). "
-        "Mend the line, or say how the file is laid out with separator=, decimal= or skip_rows=."
-    )
-
-
 def _check_skipped(
     raw: bytes, top: list[tuple[int, Row]], separator: str, path: Path, options: Options
 ) -> None:
@@ -187,9 +105,9 @@ def _check_skipped(
     height = raw.rstrip().count(b"\n") + 1 - line
     shape = any(sorted(above) == sorted([str(height), str(len(first) - k)]) for k in (0, 1))
     if all(map(is_value, above)) and not shape:
-        raise InputError(_uneven(path, before, len(above), len(first)))
+        raise InputError(uneven(path, before, len(above), len(first)))
     if len(above) > 1 and separator not in (SPACES, NONE) and not shape:
-        raise InputError(_uneven(path, line, len(first), len(above)))
+        raise InputError(uneven(path, line, len(first), len(above)))
 
 
 def _check_points(frame: pd.DataFrame, sample: list[Row], layout: Layout, path: Path) -> None:
@@ -215,33 +133,12 @@ def _with_spaced_names(raw: bytes, top: list[tuple[int, Row]]) -> list[Row]:
     """In aligned text, split a header at wide spaces if single ones give it too many cells."""
     rows, width = [row for _, row in top], len(top[-1][1])
     for i, (line, row) in enumerate(top[:20]):
-        if len(row) > width and not any(map(is_number, row[:1])):
-            text = raw[_offset(raw, line) : _offset(raw, line + 1)].decode().strip()
+        counted = len(row) == width and rows[min(i + 1, len(rows) - 1)][0] in ("0", "1")
+        if row[0] == "#" and not counted and (len(row) != width + 1 or row[1].endswith(":")):
+            rows[i] = [" ".join(row)]  # A comment, however many words it has.
+        elif len(row) > width and not any(map(is_number, row[:1])):
+            text = raw[line_offset(raw, line) : line_offset(raw, line + 1)].decode().strip()
             for pattern in (r"\s{2,}|\t", r"\s+(?![\s(\[])"):
                 if len(names := re.split(pattern, text)) == width > 1:
                     rows[i] = names
     return rows
-
-
-def _without_footer(body: bytes, first: Row, separator: str, notes: list[str]) -> bytes:
-    end, remarks = len(body), 0
-    while end > 0 and remarks < _FOOTER_ROWS:
-        start = body.rfind(b"\n", 0, end) + 1
-        if start == 0 or body.count(b'"', start, end) % 2:
-            break
-        row = next(split_rows(body[start:end], separator), (0, []))[1]
-        if row and not is_footer(row, first):
-            break
-        if row:
-            notes.append(f"left out the row {next(filter(None, row))[:40]!r} below the data.")
-        end, remarks = start - 1, remarks + bool(row)
-    return body if end >= len(body) - 1 else body[: end + 1]
-
-
-def _offset(raw: bytes, line: int) -> int:
-    position = 0
-    for _ in range(line):
-        position = raw.find(b"\n", position) + 1
-        if not position:
-            return len(raw)
-    return position

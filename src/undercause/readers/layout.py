@@ -238,7 +238,7 @@ def _without_words(rows: list[Row], start: int, kinds: _Kinds, path: Path) -> La
 def _is_scale(row: Row, body: list[Row]) -> bool:
     """Rising whole numbers over columns of fractions, such as wavelengths or years."""
     cells = row[1:] if not row[0].isdecimal() else row
-    if len(cells) < 3 or not body or not all(cell.isdecimal() for cell in cells):
+    if len(row) < 3 or not body or not all(cell.isdecimal() for cell in cells):
         return False
     rising = all(a < b for a, b in pairwise(to_number(cell, ".") or 0 for cell in cells))
     return rising and not any(cell.isdecimal() for line in body[:5] for cell in line[-2:])

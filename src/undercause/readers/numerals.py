@@ -12,8 +12,10 @@ ODD_EMPTY = frozenset(
     ("-", "--", "---", "–", "—", "?", ".", "missing", "nil", "n.a.", "n.a", "nd", "n.d.", "\\n")
 ) | {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "#nv", "1.#qnan", "-1.#ind"}
 _ALL_EMPTY = ODD_EMPTY | {word.casefold() for word in EMPTY} | {"<na>", "nat"}
+_LONGEST = 500  # The largest float, written out in full, has 309 digits.
 _WORDS = {"true": 1.0, "false": 0.0, "inf": float("inf"), "infinity": float("inf")}
-_PLAIN = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?", re.IGNORECASE | re.ASCII)
+_PLAIN = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?", re.IGNORECASE | re.ASCII)
+_POINTED = re.compile(r"-?\d+\.(?:\d\d?|\d{4,})", re.ASCII)  # The usual case, for speed.
 _GROUPED = {
     mark: re.compile(
         rf"(?:\d+|[1-9]\d{{0,2}}(?:[{other} '’]\d{{3}})+{indian}|(?=[{mark}]\d))"
@@ -30,6 +32,8 @@ def is_empty(cell: str) -> bool:
 
 def to_number(cell: str, decimal: str) -> float | None:
     """The cell's value with this decimal mark; None if it is no number that way."""
+    if len(cell) > _LONGEST:
+        return None
     if decimal == "." and _PLAIN.fullmatch(cell):
         return float(cell)
     text = unicodedata.normalize("NFKC", cell).strip().lower().replace("−", "-").replace("–", "-")
@@ -71,7 +75,9 @@ def split_unit(cell: str) -> tuple[str, str] | None:
 def decimal_mark(cells: Iterable[str]) -> str | None:
     """The mark under which more of the cells are numbers. `1,234` is one under both."""
     votes = sum(
-        (to_number(cell, ".") is not None) - (to_number(cell, ",") is not None)
+        1
+        if _POINTED.fullmatch(cell)
+        else (to_number(cell, ".") is not None) - (to_number(cell, ",") is not None)
         for cell in cells
         if "." in cell or "," in cell
     )

@@ -15,9 +15,11 @@ NONE = "\x1f"  # For a file of one column: no text holds this character.
 _SAMPLE_BYTES = 2**18
 
 
-def split_rows(raw: bytes, separator: str) -> Iterator[tuple[int, Row]]:
+def split_rows(raw: bytes, separator: str, offset: int = 0) -> Iterator[tuple[int, Row]]:
     """Each row that is not empty, with the index of the line on which it starts."""
-    lines = (line.decode(errors="replace") for line in io.BytesIO(raw))
+    file = io.BytesIO(raw)
+    file.seek(offset)
+    lines = (line.decode(errors="replace") for line in file)
     number = 0
     for line in lines:
         start, number = number, number + 1
@@ -91,3 +93,13 @@ def _score(raw: bytes, separator: str, count: int, decimal: str | None) -> float
     if separator not in (",", SPACES) and even >= 0.8 and share > 0:
         return 2 + share
     return even * (0.2 + share)
+
+
+def line_offset(raw: bytes, line: int) -> int:
+    """Where the line of this index starts."""
+    position = 0
+    for _ in range(line):
+        position = raw.find(b"\n", position) + 1
+        if not position:
+            return len(raw)
+    return position
