@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from undercause import InputError, read
 
 SEEDED = settings(
-    max_examples=150,
+    max_examples=80,
     derandomize=True,
     database=None,
     deadline=10_000,

@@ -23,6 +23,8 @@ def split_rows(raw: bytes, separator: str, offset: int = 0) -> Iterator[tuple[in
     number = 0
     for line in lines:
         start, number = number, number + 1
+        if line == "\n":
+            continue
         if '"' not in line or line.startswith("# "):
             row = line.split() if separator == SPACES else line.split(separator)
         elif separator == SPACES:
