@@ -42,6 +42,7 @@ def test_transposed_csv(write):
         ("", "is empty"),
         (" \n\n", "is empty"),
         ("a,b\n", "no rows"),
+        ("version 1\noid sha256:abc\nsize 12345\n", "Git LFS pointer"),
         ("a,a\n1,2\n", "more than one column named 'a'"),
         ("a,b\n1,2\n3,oops\n5,6\n", "row 2, column 'b': 'oops'"),
         ("a,b\n1,off\n3,off\n5,6\n", "row 1, column 'b'.*missing="),

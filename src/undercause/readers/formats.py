@@ -30,6 +30,7 @@ READERS: dict[str, Reader] = {
     ".bvh": read_bvh,
     ".c3d": read_c3d,
 }
+_LFS = b"\noid sha256:"
 _TEXT = (read_delimited, read_amc, read_bvh)
 _TAKERS: dict[str, tuple[Reader, ...]] = {
     "transpose": (read_delimited, read_sheet, read_arrays, read_matlab),
@@ -60,6 +61,8 @@ def read_table(path: Path, options: Options) -> Table:
     try:
         if path.is_file() and path.stat().st_size == 0:
             raise InputError(f"{path} is empty. Leave it out, or export it again.")
+        if path.is_file() and path.stat().st_size < 1024 and _LFS in path.read_bytes():
+            raise InputError(f"{path} is a Git LFS pointer, not the data. Run: git lfs pull")
         table = reader(path, options)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror or error}.") from None
