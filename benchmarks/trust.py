@@ -26,7 +26,7 @@ def measure(seed: int) -> dict[str, Any]:
         true = problem.adjacency & cross
         figures |= {"found": found.sum(), "true": true.sum(), "both": (found & true).sum()}
         figures["size_right"] = _chosen_size(problem) == n
-        latents["role_right"] = latents["role"] == problem.roles
+        latents["role_right"] = latents["role"] == list(problem.roles)
     return figures | {"latents": latents.assign(correlation=correlations).to_dict("records")}
 
 

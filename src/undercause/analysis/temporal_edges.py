@@ -47,7 +47,7 @@ def temporal_edges(
 
 
 def _changes(best: Probe, edges: np.ndarray) -> np.ndarray:
-    """The edges, `[lag − 1, source, target]`, whose effect cannot be borrowed from another domain."""
+    """The edges, `[lag − 1, source, target]`, whose effect another domain cannot supply."""
     loss, p_value = np.zeros(edges.shape), np.ones(edges.shape)
     for lag, source in np.argwhere(edges.any(axis=2)):
         losses = best.loss_with_foreign_effect(source, lag + 1)

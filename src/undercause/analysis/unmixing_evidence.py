@@ -21,13 +21,13 @@ ROWS_PER_LATENT = 500
 def alternatives(
     unmixer: Unmixer, solutions: Sequence[Unmixing], rng: np.random.Generator
 ) -> tuple[list[Unmixing], list[Unmixing]]:
-    """The best solutions for resampled domains, and those that fit the real ones about as well."""
+    """The best solutions for resampled domains and rows, and those that fit the real ones about as well."""
     count, resampled = len(unmixer.share), []
     close = [s for s in solutions if (s.cost - solutions[0].cost) * count < 5 * RIVAL]
     for _ in range(RESAMPLES):
         # Weights rather than draws, so that no domain drops out, the reference least of all.
         share = np.where(unmixer.anchors.reference, 1.0, rng.exponential(size=count))
-        again = replace(unmixer, share=share / share.sum())
+        again = replace(unmixer, moments=unmixer.moments.redrawn(rng), share=share / share.sum())
         resampled.append(min((again.polish(s, 60) for s in close), key=lambda s: s.cost))
     rivals = [s for s in close[1:] if (s.cost - solutions[0].cost) * count < RIVAL]
     if unmixer.anchors.jacobians is not None:

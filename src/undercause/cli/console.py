@@ -43,7 +43,7 @@ def show_notes(notes: Iterable[str]) -> None:
     for note in notes:
         if note not in shown:
             shown.add(note)
-            click.echo(f"note: {_in_flags(note, ctx)}", err=True)
+            click.echo(f"note: {in_flags(note, ctx)}", err=True)
 
 
 def say(message: str) -> None:
@@ -55,11 +55,11 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 
 def _fail(ctx: click.Context, message: str, status: int) -> NoReturn:
-    click.echo(f"error: {_in_flags(message, ctx)}", err=True)
+    click.echo(f"error: {in_flags(message, ctx)}", err=True)
     ctx.exit(status)
 
 
-def _in_flags(message: str, ctx: click.Context | None) -> str:
+def in_flags(message: str, ctx: click.Context | None) -> str:
     """Reword the library's advice, such as `exclude=` or `n_latents=3`, in this command's flags."""
     root = ctx.find_root() if ctx else None
     if root is None or not isinstance(root.command, click.Group):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from undercause.cli.console import _in_flags
+from undercause.cli.console import in_flags
 from undercause.cli.reading_flags import read_files, reading_flags
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ def inspect(files: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     Each FILE is a file, a folder or a glob. Flags that work here work the same in fit.
     """
     facts = describe(read_files(files, flags, quiet=True))
-    facts["notes"] = [_in_flags(note, click.get_current_context()) for note in facts["notes"]]
+    facts["notes"] = [in_flags(note, click.get_current_context()) for note in facts["notes"]]
     click.echo(json.dumps(facts, indent=2) if as_json else "\n".join(_page(facts)))
 
 

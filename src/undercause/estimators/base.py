@@ -20,6 +20,7 @@ from undercause.data.inputs import Layout, align, gather
 from undercause.data.limits import check_limit
 from undercause.errors import DataWarning, FitWarning, InputError
 from undercause.estimators import arguments
+from undercause.estimators.viewing import Viewing
 from undercause.fitting.prepare import Prepared
 from undercause.fitting.progress import Progress
 from undercause.fitting.recipes import Recipe
@@ -34,7 +35,7 @@ ROWS_PER_LATENT = 100
 _SIDE = {"domains": True, "sequences": True, "covariates": True}
 
 
-class Estimator(TransformerMixin, BaseEstimator, ABC):
+class Estimator(Viewing, TransformerMixin, BaseEstimator, ABC):
     __metadata_request__fit: ClassVar = _SIDE
     __metadata_request__transform: ClassVar = _SIDE
     __metadata_request__score: ClassVar = _SIDE

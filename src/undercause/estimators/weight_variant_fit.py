@@ -34,7 +34,8 @@ UNMIX = 1_000_000  # Keeps this stage's random numbers apart from every restart'
 def fit_weight_variant(
     prepared: Prepared, n: int, anchor: Anchor, floor: float, effort: Effort, progress: Progress
 ) -> tuple[Model, Findings]:
-    search = run_restarts(prepared, n, GaussianRecipe(prepared.sides.n_domains), effort, progress)
+    recipe = GaussianRecipe(prepared.sides.n_domains, anchor.reference)
+    search = run_restarts(prepared, n, recipe, effort, progress)
     progress.plan("unmixing")
     best, large = search.best, large_domains(prepared, n)
     unmixer = unmixer_for(prepared, best, anchor, progress)

@@ -18,6 +18,17 @@ class Moments(NamedTuple):
     def of(self, domains: np.ndarray) -> "Moments":
         return Moments(*(part[..., domains] for part in self))
 
+    def redrawn(self, rng: np.random.Generator) -> "Moments":
+        """The moments that as many other rows might have had, to first order."""
+        roots, noise = (
+            np.linalg.cholesky(self.covariances.T),
+            rng.normal(size=self.covariances.T.shape),
+        )
+        size = np.maximum(self.counts, 4 * len(self.means))[:, None, None] ** -0.5
+        means = self.means + (size * roots @ rng.normal(size=(*self.means.T.shape, 1)))[..., 0].T
+        roots = roots + size * roots @ (noise + noise.mT) / np.sqrt(8)
+        return Moments(self.counts, means, (roots @ roots.mT).T)
+
     def log_prob(self, y: np.ndarray, domains: np.ndarray) -> np.ndarray:
         unmixers, means, variances = factorise(self.means, self.covariances)
         prior = WeightVariantPrior(np.eye(len(y)) - unmixers.T, means.T, variances.T)

@@ -72,6 +72,7 @@ def temporal_recipe(prepared: Prepared) -> TemporalRecipe:
 @dataclass(frozen=True)
 class GaussianRecipe:
     n_domains: int
+    reference: int | None = None
 
     def steps(self, windows: int, n_latents: int) -> int:
         return 2 * _steps(windows, n_latents)  # These steps are cheap.
@@ -97,7 +98,11 @@ class GaussianRecipe:
             return Run(model, scores, [(0, np.nan, float(scores.mean()))])
         domains = rows.domains[task.train]
         large = np.bincount(domains)[domains] >= fewest_rows(rows.values.shape[1])
-        grouped = replace(task, train=task.train[large], group=model.group)
+        # The anchor is only as good as the encoder is on the reference's rows, so they get more say.
+        extra = [task.train[domains == self.reference]] * min(4, self.n_domains // 7)
+        grouped = replace(
+            task, train=np.concatenate([task.train[large], *extra]), group=model.group
+        )
         return train(model, grouped, steps, rng, rate=6e-2, judge=judge, tick=tick)
 
     def discord(self, a: np.ndarray, b: np.ndarray) -> float:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations, permutations
 from typing import Any, NamedTuple
 
@@ -17,6 +18,10 @@ SPARSE_STARTS, RANDOM_STARTS = 6, 10
 ROUGH_ROWS = 100  # Pretending to have no more rows than this smooths the cost for the search.
 SWEEPS_MOST = 6
 GAIN = 2e-3
+SMALL = 5  # Up to this many latents, the search can afford to be more thorough.
+# A shear keeps one of a pair as it is, which matters when that one's other edges hold it in place.
+SHEARS = [[[1, k], [0, 1]] for k in (-1, 1)] + [[[1, 0], [k, 1]] for k in (-1, 1)]
+TURNS = [[[1, 1], [-1, 1]], [[1, -1], [1, 1]]]
 
 
 class Unmixing(NamedTuple):
@@ -127,7 +132,7 @@ class Unmixer:
             return
         colour = np.linalg.cholesky(self._within(np.eye(n)))
         precisions = np.linalg.inv(self.moments.covariances.T).T
-        for start in range(SPARSE_STARTS + (RANDOM_STARTS if n <= 5 else 0)):
+        for start in range(SPARSE_STARTS + (RANDOM_STARTS if n <= SMALL else 0)):
             mixing = colour @ np.linalg.qr(rng.normal(size=(n, n)))[0]
             for softness in (1.0, 0.1, 0.02)[start % 2 :] if start < SPARSE_STARTS else ():
                 self.tick(0)
@@ -148,24 +153,24 @@ class Unmixer:
         return best
 
     def _moves(self, solution: Unmixing) -> Iterator[Callable[[Unmixing], Unmixing]]:
-        """For the most closely tied pairs: reverse their order, or turn them within their plane."""
+        """For the most closely tied pairs: reverse their order, or blend them anew."""
         n = len(solution.matrix)
         covariances = solution.matrix @ self.moments.covariances.T @ solution.matrix.T
         precisions = np.linalg.inv(covariances)
         diagonal = np.einsum("uii->ui", precisions)
         ties = (precisions**2 / (diagonal[:, None] * diagonal[:, :, None])).mean(axis=0)
-        for i, j in sorted(combinations(range(n), 2), key=lambda pair: -ties[pair])[: 3 * n // 2]:
-            yield lambda s, i=i, j=j: _moved(s, j, i)  # type: ignore[misc]
+        blends = SHEARS + TURNS if n <= SMALL else SHEARS + TURNS[:1]
+        for i, j in sorted(combinations(range(n), 2), key=lambda pair: -ties[pair])[: n + 2]:
+            yield partial(_moved, old=j, new=i)
             if j > i + 1:
-                yield lambda s, i=i, j=j: _moved(s, i, j)  # type: ignore[misc]
-            for angle in np.pi / 4 * np.arange(1, 4) if self.turns else ():
-                yield lambda s, i=i, j=j, a=angle: self._turned(s, [i, j], a)  # type: ignore[misc]
+                yield partial(_moved, old=i, new=j)
+            for blend in blends if self.turns else ():
+                yield partial(self._blended, pair=[i, j], blend=np.array(blend))
 
-    def _turned(self, solution: Unmixing, pair: list[int], angle: float) -> Unmixing:
-        whiten = np.linalg.inv(np.linalg.cholesky(self._within(solution.matrix[pair])))
+    def _blended(self, solution: Unmixing, pair: list[int], blend: np.ndarray) -> Unmixing:
         turn = np.eye(len(solution.matrix))
-        rotation = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
-        turn[np.ix_(pair, pair)] = rotation @ whiten
+        scales = np.sqrt(np.diag(self._within(solution.matrix[pair])))
+        turn[np.ix_(pair, pair)] = blend / scales
         return Unmixing(np.inf, turn @ solution.matrix, turn @ solution.offset)
 
 
