@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test
 
 demo: .venv/installed
-	$(BIN)/undercause demo
+	$(BIN)/undercause demo -o out/demo --force
 
 test: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from undercause.estimators.suave import SuaVE
     from undercause.estimators.tdrl import TDRL
     from undercause.readers import read
+    from undercause.report import plot
 
 __version__ = "0.1.0"
 
@@ -31,6 +32,7 @@ __all__ = [
     "datasets",
     "load",
     "metrics",
+    "plot",
     "read",
 ]
 
@@ -41,13 +43,13 @@ _HOMES = {
     "load": "estimators.loading",
     "read": "readers",
 }
-_SUBMODULES = ("datasets", "metrics")
+_SUBMODULES = {"datasets": "datasets", "metrics": "metrics", "plot": "report.plot"}
 
 if not TYPE_CHECKING:  # Type checkers would otherwise accept any misspelt name.
 
     def __getattr__(name: str) -> Any:
         if name in _SUBMODULES:
-            return import_module(f"{__name__}.{name}")
+            return import_module(f"{__name__}.{_SUBMODULES[name]}")
         if name in _HOMES:
             return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,13 +1,18 @@
 """The causal graph among the latents."""
 
+import os
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
 import numpy as np
 import pandas as pd
 
 if TYPE_CHECKING:
     import networkx
+
+_GRAPHML_TYPES = {"b": "boolean", "i": "int", "f": "double"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,8 +44,72 @@ class Graph:
         )
         return graph
 
+    def to_graphml(self, path: str | os.PathLike[str]) -> None:
+        """Write GraphML, with the columns of `edges` as attributes of each edge."""
+        root = Element("graphml", xmlns="http://graphml.graphdrawing.org/xmlns")
+        for name, dtype in self.edges.dtypes.drop(["source", "target"]).items():
+            kind = _GRAPHML_TYPES.get(dtype.kind, "string")
+            about = {"id": str(name), "for": "edge", "attr.name": str(name), "attr.type": kind}
+            SubElement(root, "key", about)
+        graph = SubElement(root, "graph", edgedefault="directed")
+        for name in self.latents:
+            SubElement(graph, "node", id=_printable(name))
+        for number, (source, target, values) in enumerate(self._records()):
+            edge = SubElement(graph, "edge", id=f"e{number}", source=source, target=target)
+            for key, text in values.items():
+                SubElement(edge, "data", key=key).text = text
+        indent(root)
+        ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)
+
+    def to_dot(self, path: str | os.PathLike[str] | None = None) -> str:
+        """The graph in Graphviz's DOT language, which is also written to `path` if one is given.
+
+        Edges are labelled with their lags, dashed if not trusted, and marked Δ if they change.
+        """
+        lines = ["digraph latents {"]
+        for name in map(_printable, self.latents):
+            # Graphviz reads character entities in a label, though not in a name.
+            lines.append(f"  {_quoted(name)} [label={_quoted(name.replace('&', '&amp;'))}];")
+        for source, target, values in self._records():
+            marks = [f"lag {values['lag']}"] if self.lags else []
+            if values["changes"] == "true":
+                marks.append("Δ")
+                values["color"] = "#D55E00"
+            style = "solid" if values["trusted"] == "true" else "dashed"
+            values |= {"label": " ".join(marks), "style": style}
+            attributes = ", ".join(f"{key}={_quoted(text)}" for key, text in values.items())
+            lines.append(f"  {_quoted(source)} -> {_quoted(target)} [{attributes}];")
+        text = "\n".join([*lines, "}\n"])
+        if path is not None:
+            Path(path).write_text(text, encoding="utf-8")
+        return text
+
+    def _records(self) -> list[tuple[str, str, dict[str, str]]]:
+        """Each edge's ends and attributes as text. Unknown values are left out."""
+        return [
+            (
+                _printable(row.pop("source")),
+                _printable(row.pop("target")),
+                {str(key): _as_text(value) for key, value in row.items() if pd.notna(value)},
+            )
+            for row in self.edges.to_dict("records")
+        ]
+
     def __repr__(self) -> str:
         return f"Graph({len(self.latents)} latents, {len(self.edges)} edges)"
+
+
+def _printable(name: str) -> str:
+    """XML cannot hold control characters, so both formats spell them out."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in name)
+
+
+def _as_text(value: Any) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 
 def graph_of(names: tuple[str, ...], accepted: np.ndarray, **columns: np.ndarray) -> Graph:

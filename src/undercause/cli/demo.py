@@ -1,5 +1,6 @@
 """`undercause demo`: the whole job on simulated data, scored against the truth."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -7,10 +8,11 @@ import click
 
 from undercause.cli.console import say
 from undercause.cli.estimator_flags import build_estimator, estimator_flags
-from undercause.cli.fit import RESULTS, fit_and_save
+from undercause.cli.fit import RESULTS, fit_and_save, write_view
 from undercause.cli.outputs import check_outputs, force_flag
 
 _LATENTS = 4
+_PICTURE = "recovery.png"
 _PROBLEMS: dict[str, tuple[str, dict[str, Any]]] = {
     "tdrl": ("trajectories", {"n_sequences": 80}),
     "suave": ("trees", {"anchor": "covariate"}),
@@ -18,7 +20,7 @@ _PROBLEMS: dict[str, tuple[str, dict[str, Any]]] = {
 
 
 @click.command()
-@click.option("-o", "--out", type=Path, metavar="DIR", help="Also keep the results, as fit does.")
+@click.option("-o", "--out", type=Path, metavar="DIR", help="Keep fit's results, and a picture.")
 @force_flag
 @estimator_flags
 def demo(out: Path | None, force: bool, **flags: Any) -> None:
@@ -26,15 +28,19 @@ def demo(out: Path | None, force: bool, **flags: Any) -> None:
     import numpy as np
 
     from undercause import datasets, metrics
+    from undercause.report.recovery import draw_recovery
 
     if out is not None:
-        check_outputs(out, RESULTS, force=force)
+        check_outputs(out, [*RESULTS, _PICTURE], force=force)
     problem, options = _PROBLEMS[flags["model"]]
     truth = datasets.simulate(problem, random_state=0, n_latents=_LATENTS, **options)
     data = truth.data
     say(f"Fitting {len(data)} rows, in which {_LATENTS} hidden variables are mixed nonlinearly.")
     model = build_estimator(flags, n_latents=_LATENTS, random_state=0)
     fit_and_save(model, data, out, force=force)
+
+    if out is not None and write_view(partial(draw_recovery, model, truth), out / _PICTURE, force):
+        say(f"Wrote {out / _PICTURE}")
 
     index, correlations = metrics.match(truth.latents, model.transform(data))
     found = np.asarray(model.graph_.adjacency)[:, index][:, :, index]

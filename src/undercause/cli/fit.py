@@ -1,5 +1,6 @@
 """`undercause fit`: from recordings to a model, its latents and its edges."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +15,8 @@ if TYPE_CHECKING:
     from undercause.data.container import Data
     from undercause.estimators.base import Estimator
 
-RESULTS = ("model.safetensors", "latents.csv", "edges.csv")
+_TABLES = ("model.safetensors", "latents.csv", "edges.csv")
+RESULTS = (*_TABLES, "graph.graphml", "graph.dot", "report.html")
 
 
 @click.command()
@@ -26,7 +28,8 @@ RESULTS = ("model.safetensors", "latents.csv", "edges.csv")
 def fit(files: tuple[str, ...], out: Path, force: bool, **flags: Any) -> None:
     """Fit a model to recordings, and print its summary.
 
-    Each FILE is a file, a folder or a glob. Writes model.safetensors, latents.csv and edges.csv.
+    Each FILE is a file, a folder or a glob. Writes model.safetensors, latents.csv, edges.csv,
+    graph.graphml, graph.dot and report.html.
     """
     check_outputs(out, RESULTS, force=force, inputs=input_files(files))
     data = read_files(files, flags)
@@ -41,5 +44,25 @@ def fit_and_save(model: "Estimator", data: "Data", out: Path | None, *, force: b
     if out is not None:  # Before printing, so that a closed pipe cannot lose the fit.
         with staged(out, force=force) as folder:
             write_fit(model, data, folder)
-        say(f"Wrote {', '.join(RESULTS)} to {out}")
+        views: dict[str, Callable[[Path], object]] = {
+            "graph.graphml": model.graph_.to_graphml,
+            "graph.dot": model.graph_.to_dot,
+            "report.html": lambda path: model.report(path, data),
+        }
+        drawn = [name for name, write in views.items() if write_view(write, out / name, force)]
+        say(f"Wrote {', '.join([*_TABLES, *drawn])} to {out}")
     click.echo(model.summary())
+
+
+def write_view(write: Callable[[Path], object], path: Path, force: bool) -> bool:
+    """Write a file that the saved model can give again, so that a failure is only a note."""
+    try:
+        if force:  # An earlier fit's file must not pass for this one's.
+            path.unlink(missing_ok=True)
+        with staged(path.parent, force=force) as folder:
+            write(folder / path.name)
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}"
+        show_notes([f"The model is saved, but {path.name} could not be written ({cause})."])
+        return False
+    return True

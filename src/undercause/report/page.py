@@ -1,0 +1,175 @@
+"""The report as one HTML file, and its short form for notebooks."""
+
+from functools import cache
+from typing import Any, NamedTuple
+
+import jinja2
+import pandas as pd
+
+from undercause import __version__
+from undercause.analysis.findings import Findings
+from undercause.analysis.verdicts import DOUBTS, VERDICTS
+from undercause.data.container import Data
+from undercause.report import checks, diagram, grids, traces
+from undercause.report.chart import WIDE, Chart, as_uri
+from undercause.report.subject import Fitted, domains_of, findings_of, innovations_of, latents_of
+from undercause.report.summary import counted, headline, main_channels
+
+PHONE = 3.7  # inches
+PIXELS = 96  # to an inch
+EDGES_MOST = 200
+CHANNELS_NAMED = 5
+
+
+class Image(NamedTuple):
+    """`narrow` is drawn again for a phone, where shrinking a wide picture would blur its text."""
+
+    uri: str
+    narrow: str | None
+    width: int
+    title: str
+
+
+class Verdict(NamedTuple):
+    """Each doubt is what was seen and what would help. `remarks` hold the rest of the reasons."""
+
+    verdict: str
+    names: list[str]
+    doubts: tuple[tuple[str, str], ...]
+    remarks: list[str]
+
+
+def page(model: Fitted, data: Data) -> str:
+    findings = findings_of(model)
+    latents, noise = latents_of(model, data), innovations_of(model, data)
+    charts = _charts_of_fit(model)
+    close_up = traces.close_up(latents, data)
+    if findings.graph.lags:
+        charts["latents"] = traces.over_time(latents, data)
+        if len(data) > 2 * traces.CLOSE_UP and close_up.stop - close_up.start >= checks.FEWEST_ROWS:
+            charts["close_up"] = traces.over_time(latents, data, close_up)
+    else:
+        charts["latents"] = traces.by_domain(latents, domains_of(model, data))
+    if len(noise.rows) >= checks.FEWEST_ROWS:
+        charts["distribution"] = checks.distribution(noise)
+        if len(noise.names) > 1:
+            charts["dependence"] = checks.dependence(noise)
+        if findings.graph.lags:
+            charts["memory"] = checks.memory(noise)
+    return _template("page.html").render(
+        _facts(model, charts),
+        rows=len(data),
+        close_up=close_up,
+        checked_rows=len(noise.rows),
+        meanings=_meanings(findings),
+        notes=findings.notes,
+        new_notes=[note for note in data.notes if note not in findings.notes],
+        settings=model.get_params() | {"random_state": findings.facts["seed"]},
+        version=__version__,
+    )
+
+
+def card(model: Fitted) -> str:
+    """A fragment of HTML with the verdicts and the graph, which needs no data."""
+    findings = findings_of(model)
+    loadings = findings.tables["loadings"]
+    return _template("card.html").render(
+        _facts(model, {"diagram": diagram.diagram(findings)}),
+        channels={name: main_channels(loadings[name]) for name in findings.graph.latents},
+    )
+
+
+def _charts_of_fit(model: Fitted) -> dict[str, Chart]:
+    findings, fitted = findings_of(model), model._fitted()
+    graph = findings.graph
+    charts = {
+        "diagram": diagram.diagram(findings),
+        "loadings": grids.loadings(findings),
+        "training": checks.training(findings),
+    }
+    if len(graph.latents) > 2 and len(graph.edges):
+        charts["matrix"] = diagram.matrix(findings)
+    if len(findings.diagnosis.changes) > 1:
+        charts["changes"] = grids.changes(findings)
+    if not graph.lags and len(graph.edges):
+        charts["weights"] = grids.weights(graph, fitted.sides.domains, fitted.prior.weights)
+    for evidence in (checks.size_evidence, checks.lag_evidence):
+        if evidence.__name__ in findings.tables:
+            charts[evidence.__name__] = evidence(findings)
+    return charts
+
+
+def _facts(model: Fitted, charts: dict[str, Chart]) -> dict[str, Any]:
+    findings = findings_of(model)
+    table, edges = findings.diagnosis.latents, findings.graph.edges
+    cross = edges[edges["source"] != edges["target"]]
+    return {
+        "estimator": type(model).__name__,
+        "headline": headline(findings),
+        "verdicts": _verdicts(table),
+        "latents": table.to_dict("index"),
+        "lags": findings.graph.lags,
+        "facts": findings.facts,
+        "restarts": findings.tables["restarts"],
+        "domains": len(findings.diagnosis.changes),
+        "edges": edges.head(EDGES_MOST).to_dict("records"),
+        "edge_count": len(edges),
+        "cross_count": len(cross),
+        "trusted_count": int(cross["trusted"].sum()),
+        "changing_count": int(edges["changes"].sum()),
+        "pair_count": len(cross.drop_duplicates(["source", "target"])),
+        "most": {
+            "arrows": diagram.ARROWS_MOST,
+            "channels": grids.CHANNELS_MOST,
+            "domains": grids.DOMAINS_MOST,
+            "weights": grids.WEIGHTS_MOST,
+        },
+        "images": {name: _image(chart) for name, chart in charts.items()},
+    }
+
+
+def _image(chart: Chart) -> Image:
+    narrow = as_uri(chart, PHONE) if chart.width == WIDE else None
+    return Image(as_uri(chart), narrow, round(PIXELS * chart.width), chart.title)
+
+
+def _verdicts(table: pd.DataFrame) -> list[Verdict]:
+    """Latents with the same verdict and doubts are told of together, the best first."""
+    groups: dict[tuple[str, tuple[tuple[str, str], ...]], Verdict] = {}
+    for name, verdict, reason in zip(table.index, table["verdict"], table["reason"], strict=True):
+        doubts = tuple(told for told in DOUBTS.values() if " ".join(told) in reason)
+        for told in doubts:
+            reason = reason.replace(" ".join(told), "").strip()
+        group = groups.setdefault((verdict, doubts), Verdict(verdict, [], doubts, []))
+        group.names.append(name)
+        if reason not in group.remarks:
+            group.remarks.append(reason)
+    return sorted(groups.values(), key=lambda group: VERDICTS.index(group.verdict))
+
+
+def _meanings(findings: Findings) -> dict[str, list[tuple[str, float, float]]]:
+    """Each latent's main channels, with their loadings and a bar's length on one common scale."""
+    table = findings.tables["loadings"]
+    top = max(abs(table.to_numpy()).max(), 1e-12)
+    meanings = {}
+    for name in findings.graph.latents:
+        main = table[name].sort_values(key=abs, ascending=False, kind="stable")[:CHANNELS_NAMED]
+        meanings[name] = [(str(c), v, abs(v) / top) for c, v in main.items() if abs(v) >= 0.005]
+    return meanings
+
+
+def _number(value: float, form: str = ".2f") -> str:
+    return "–" if pd.isna(value) else format(value, form).replace("-", "−")
+
+
+@cache
+def _template(name: str) -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("undercause.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(counted=counted, number=_number)
+    return environment.get_template(name)

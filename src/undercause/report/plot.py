@@ -1,0 +1,136 @@
+"""Each figure of the report, on matplotlib axes.
+
+Every function takes a fitted estimator, draws on `ax` or else on a new pyplot figure of a fitting
+size, and returns the axes.
+"""
+
+from typing import Any
+
+from matplotlib.axes import Axes
+
+from undercause.data.inputs import gather
+from undercause.errors import InputError
+from undercause.report import checks, diagram, grids, traces
+from undercause.report.chart import Chart
+from undercause.report.subject import (
+    Fitted,
+    Innovations,
+    domains_of,
+    findings_of,
+    innovations_of,
+    latents_of,
+)
+
+__all__ = [
+    "changes",
+    "dependence",
+    "edges",
+    "graph",
+    "innovations",
+    "lag_evidence",
+    "latents",
+    "loadings",
+    "memory",
+    "size_evidence",
+    "training",
+    "weights",
+]
+
+
+def graph(model: Fitted, *, ax: Axes | None = None) -> Axes:
+    """The latents and their verdicts, with arrows for the 40 strongest pairs of them."""
+    return _show(diagram.diagram(findings_of(model)), ax)
+
+
+def edges(model: Fitted, *, ax: Axes | None = None) -> Axes:
+    """Every edge, as a matrix of causes × effects."""
+    return _show(diagram.matrix(findings_of(model)), ax)
+
+
+def latents(
+    model: Fitted, X: Any, *, rows: slice = slice(None), ax: Axes | None = None, **side: Any
+) -> Axes:
+    """These `rows` of the latents of `X`: over time for TDRL, and by domain for SuaVE.
+
+    `side` is `domains`, `sequences` and `covariates`, as in `transform`.
+    """
+    lags, data = findings_of(model).graph.lags, gather(X, **side)[0]
+    if not isinstance(rows, slice) or not range(len(data))[rows] or (rows.step or 1) < 0:
+        raise InputError(f"rows must be a slice of the {len(data):,} rows, such as slice(0, 500).")
+    z = latents_of(model, data)
+    if lags:
+        return _show(traces.over_time(z, data, rows), ax)
+    return _show(traces.by_domain(z.iloc[rows], domains_of(model, data)[rows]), ax)
+
+
+def loadings(model: Fitted, *, ax: Axes | None = None) -> Axes:
+    """How much each latent moves each channel, for the 40 channels that matter most."""
+    return _show(grids.loadings(findings_of(model)), ax)
+
+
+def changes(model: Fitted, *, ax: Axes | None = None) -> Axes:
+    """How far each mechanism moves in each domain, for the 80 domains that differ most."""
+    return _show(grids.changes(findings_of(model)), ax)
+
+
+def weights(model: Fitted, *, ax: Axes | None = None) -> Axes:
+    """The weights of SuaVE's 12 strongest edges in each domain."""
+    found, fitted = findings_of(model).graph, model._fitted()
+    if found.lags or found.edges.empty:
+        raise InputError("Only a SuaVE model that found edges has weights. Try plot.changes.")
+    return _show(grids.weights(found, fitted.sides.domains, fitted.prior.weights), ax)
+
+
+def innovations(model: Fitted, X: Any, *, ax: Axes | None = None, **side: Any) -> Axes:
+    """A histogram of each latent's innovations on `X`, against a Gaussian."""
+    return _show(checks.distribution(_noise(model, X, side)), ax)
+
+
+def dependence(model: Fitted, X: Any, *, ax: Axes | None = None, **side: Any) -> Axes:
+    """Rank correlations between innovations below the diagonal, and between their sizes above."""
+    return _show(checks.dependence(_noise(model, X, side)), ax)
+
+
+def memory(model: Fitted, X: Any, *, ax: Axes | None = None, **side: Any) -> Axes:
+    """The rank correlation of each of TDRL's innovations with its own past."""
+    if not findings_of(model).graph.lags:
+        raise InputError("SuaVE's rows are not time, so they have no past. Try plot.dependence.")
+    return _show(checks.memory(_noise(model, X, side)), ax)
+
+
+def training(model: Fitted, *, ax: Axes | None = None) -> Axes:
+    """Every restart's held-out log-likelihood during training."""
+    return _show(checks.training(findings_of(model)), ax)
+
+
+def size_evidence(model: Fitted, *, ax: Axes | None = None) -> Axes:
+    """Why `n_latents="auto"` chose as it did."""
+    if "size_evidence" not in findings_of(model).tables:
+        raise InputError("This model did not choose its size. Fit it with n_latents='auto'.")
+    return _show(checks.size_evidence(findings_of(model)), ax)
+
+
+def lag_evidence(model: Fitted, *, ax: Axes | None = None) -> Axes:
+    """Why `lags="auto"` chose as it did."""
+    if "lag_evidence" not in findings_of(model).tables:
+        raise InputError("This model did not choose its lags. Fit a TDRL with lags='auto'.")
+    return _show(checks.lag_evidence(findings_of(model)), ax)
+
+
+def _noise(model: Fitted, X: Any, side: dict[str, Any]) -> Innovations:
+    noise = innovations_of(model, gather(X, **side)[0])
+    if len(noise.rows) < checks.FEWEST_ROWS:
+        raise InputError(
+            f"X has {len(noise.rows)} complete rows with a full history, and this plot needs "
+            f"{checks.FEWEST_ROWS}."
+        )
+    return noise
+
+
+def _show(chart: Chart, ax: Axes | None) -> Axes:
+    if ax is None:
+        from matplotlib import pyplot  # Only here, since it starts a back end.
+
+        ax = pyplot.figure(figsize=(chart.width, chart.height), layout="constrained").add_subplot()
+    chart.draw(ax)
+    return ax

@@ -1,0 +1,67 @@
+"""What pictures need from a fitted estimator, and from the rows that it is shown with."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+
+from undercause.analysis.findings import Findings
+from undercause.data.container import Data
+from undercause.errors import InputError
+from undercause.model.fitted import Model
+
+STRETCHES, STRETCH = 40, 500
+
+
+class Fitted(Protocol):
+    _findings: Findings
+
+    def _fitted(self) -> Model: ...
+
+    def transform(self, X: Any) -> Any: ...
+
+    def get_params(self) -> dict[str, Any]: ...
+
+
+@dataclass(frozen=True)
+class Innovations:
+    """`values` is latents × rows, and `rows` holds each one's place in the data."""
+
+    names: tuple[str, ...]
+    values: np.ndarray
+    rows: np.ndarray
+
+
+def findings_of(model: Fitted) -> Findings:
+    if not hasattr(model, "_fitted"):
+        raise InputError(f"Expected a fitted TDRL or SuaVE, not a {type(model).__name__}.")
+    model._fitted()
+    return model._findings
+
+
+def latents_of(model: Fitted, data: Data) -> pd.DataFrame:
+    names = findings_of(model).graph.latents
+    return pd.DataFrame(np.asarray(model.transform(data), dtype=float), columns=list(names))
+
+
+def domains_of(model: Fitted, data: Data) -> np.ndarray:
+    """Each row's domain label, which for binned covariates is its bin's."""
+    sides = model._fitted().sides
+    if sides.bins is not None:
+        known = np.array(sides.domains)[: len(sides.bins)]
+        return known[sides.domains_of(None, sides.standardise(data))]
+    return np.full(len(data), "all rows") if data.domains is None else data.domains
+
+
+def innovations_of(model: Fitted, data: Data) -> Innovations:
+    """Of a long recording, stretches from all over it: neighbours are needed, all rows are not."""
+    names, fitted = findings_of(model).graph.latents, model._fitted()
+    rows, ends = fitted.rows_of(data)
+    if len(ends) > STRETCHES * STRETCH:
+        starts = np.linspace(0, len(ends) - STRETCH, STRETCHES).astype(int)
+        ends = ends[(starts[:, None] + np.arange(STRETCH)).ravel()]
+    with np.errstate(over="ignore", invalid="ignore"):
+        noise = fitted.terms(rows, ends).noise
+    finite = np.isfinite(noise).all(axis=0)
+    return Innovations(names, noise[:, finite], ends[finite])
