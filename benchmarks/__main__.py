@@ -12,7 +12,7 @@ from benchmarks.runner import results
 @click.command(epilog=f"Problems: {', '.join(PROBLEMS)}.")
 @click.argument("patterns", nargs=-1, required=True, metavar="PROBLEM...")
 @click.option("--seeds", default=3, show_default=True, help="How many seeds to run.")
-@click.option("--first-seed", default=300, show_default=True, help="Lower ones are for tuning.")
+@click.option("--first-seed", default=400, show_default=True, help="Lower ones are for tuning.")
 @click.option("--fresh", is_flag=True, help="Run again what has a saved result.")
 @click.option("--each", is_flag=True, help="Print a row for each seed, not the mean.")
 def main(patterns: tuple[str, ...], seeds: int, first_seed: int, fresh: bool, each: bool) -> None:

@@ -29,6 +29,12 @@ class RidgeVAR:
         past, now = self._pairs(sequence)
         return now - past @ self.weights
 
+    def forecast(self, history: np.ndarray, steps: int) -> np.ndarray:
+        rows = list((history[-self.lags :] - self.centre) / self.scale)
+        for _ in range(steps):
+            rows.append(np.concatenate([*rows[: -self.lags - 1 : -1], [1]]) @ self.weights)
+        return self.centre + self.scale * np.array(rows[self.lags :])
+
     def score_samples(self, sequence: np.ndarray) -> np.ndarray:
         """Log-densities in the channels' own units, from the first row with a full history."""
         return self.noise.logpdf(self.residuals(sequence)) - np.log(self.scale).sum()

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from benchmarks import mixed_recordings, recovery, walking
+from benchmarks import mixed_recordings, real_use, recovery, use, walking
 
 PROBLEMS: dict[str, Callable[[int], dict[str, float]]] = {
     **{name: partial(recovery.temporal, name) for name in ("fixed", "changing", "modular")},
@@ -24,4 +24,10 @@ PROBLEMS: dict[str, Callable[[int], dict[str, float]]] = {
     "sachs": mixed_recordings.sachs,
     "walking-likelihood": walking.likelihood,
     "walking-agreement": walking.agreement,
+    "use-intervals-effects": use.intervals_and_effects,
+    "use-adaptation": use.adaptation,
+    "forecast-walking": real_use.walking_forecasts,
+    "forecast-transformer": real_use.transformer_forecasts,
+    "faults-pump": real_use.pump_faults,
+    "faults-plant": real_use.plant_faults,
 }

@@ -45,7 +45,7 @@ def _chosen_size(problem: Drawn) -> int:
 
 
 @click.command()
-@click.option("--seeds", default=48, show_default=True, help="How many problems to draw.")
+@click.option("--seeds", default=40, show_default=True, help="How many problems to draw.")
 @click.option("--first-seed", default=240, show_default=True, help="Lower ones are for tuning.")
 @click.option("--fresh", is_flag=True, help="Fit again what has a saved result.")
 def main(seeds: int, first_seed: int, fresh: bool) -> None:

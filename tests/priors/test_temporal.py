@@ -14,7 +14,7 @@ def test_the_noise_is_a_density_and_its_samples_follow_it(jostle):
     density = np.exp(noise.log_prob(np.stack([GRID, GRID])))
     np.testing.assert_allclose(np.trapezoid(density, GRID), 1, atol=1e-3)
     cdf = np.cumsum(density[1] * np.gradient(GRID))
-    sample = noise.sample(20_000, np.random.default_rng(0))[1]
+    sample = noise.quantiles(np.random.default_rng(0).random((2, 20_000)))[1]
     assert stats.kstest(sample, lambda x: np.interp(x, GRID, cdf)).pvalue > 0.01
 
 

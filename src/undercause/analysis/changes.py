@@ -64,3 +64,9 @@ def domain_vectors(moves: np.ndarray) -> np.ndarray:
     count = int(np.clip(len(moves) - 1, 1, VECTOR_SIZE))
     vectors = (axes * np.sqrt(np.maximum(power, 0)))[:, ::-1][:, :count]
     return vectors * np.where(vectors[-1] < 0, -1, 1)
+
+
+def placed(new: np.ndarray, moves: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """A new domain's vector: the known `vectors`, blended as their `moves` best rebuild its own."""
+    directions = np.linalg.pinv(vectors) @ moves.reshape(len(moves), -1)
+    return np.linalg.lstsq(directions.T, new.ravel())[0]

@@ -71,6 +71,20 @@ class Probe:
     def loss_without_source(self, source: int, lags: list[int]) -> np.ndarray:
         return self._loss(self._without_source(source, lags))
 
+    def linear_gain(self, latent: int, lag: int, parents: np.ndarray) -> np.ndarray:
+        """What a latent's own past adds to a linear prediction from `parents`, `[lag − 1, source]`."""
+        values = self.windows.values
+        now = self._within_domains(values[0, [latent]])[0]
+
+        def log_prob(inputs: np.ndarray) -> np.ndarray:
+            x = with_ones(self._within_domains(np.vstack([inputs, self.windows.covariates])))
+            errors = now - np.linalg.lstsq(x.T, now)[0] @ x
+            variance = errors @ errors / max(len(now) - len(x), 1) + 1e-12 * (1 + now.var())
+            return -0.5 * (errors**2 / variance + np.log(variance))
+
+        known = values[1:][parents]
+        return log_prob(np.vstack([known, values[lag, latent]])) - log_prob(known)
+
     def loss_with_foreign_effect(self, source: int, lag: int) -> np.ndarray:
         """Keep each row's mechanisms, but take this source's effect from another domain."""
         real, shuffled = self.windows, self._without_source(source, [lag])[0]
@@ -112,7 +126,7 @@ class Probe:
 
 
 def probe(prepared: Prepared, restart: Restart) -> Probe:
-    codes = prepared.task(restart.view.codes).rows.windows(prepared.split.test, prepared.lags)
+    codes = prepared.task(restart.view.codes).rows.windows(prepared.split.evidence, prepared.lags)
     bent, frame = restart.model.bend(codes)[0], restart.model.flow.last.weight
     latents = bent._replace(values=frame @ bent.values)
     return Probe(restart.model.prior, frame, latents, np.arange(len(frame)))

@@ -8,6 +8,7 @@ from undercause.analysis.evidence import SIGNAL, EdgeEvidence, discoveries, mean
 from undercause.analysis.probe import Probe
 
 MIN_STRENGTH = 0.05
+OWN_PAST_LEVEL = 0.01
 
 
 def temporal_edges(
@@ -33,6 +34,15 @@ def temporal_edges(
         accepted[where] = True
         for part, value in zip((strength, p_value, stability), whole, strict=True):
             part[where] = value[source, target]
+
+    # Likewise latents that drift together stand in for each other. One that is left without its
+    # own past gets it back if that predicts it, given just the accepted parents.
+    for latent in np.flatnonzero(~accepted.diagonal(axis1=1, axis2=2).any(axis=0)):
+        for lag in lags:
+            gain, p = mean_and_p(best.linear_gain(latent, lag, accepted[:, :, latent]))
+            if gain > floor and p < OWN_PAST_LEVEL:
+                own = (lag - 1, latent, latent)
+                accepted[own], strength[own], p_value[own], stability[own] = True, gain, p, np.nan
 
     def with_lag_zero(part: np.ndarray, fill: float) -> np.ndarray:
         return np.concatenate([np.full((1, n, n), fill, dtype=part.dtype), part])

@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import connected_components
 from undercause.analysis import agreement, misfit
 from undercause.analysis.evidence import SIGNAL, discoveries, mean_and_p
 from undercause.analysis.probe import Probe
-from undercause.analysis.sharpness import sharpness
+from undercause.analysis.sharpness import FLAT, FLAT_ERRORS, sharpness
 from undercause.analysis.verdicts import AGREES, Evidence
 from undercause.data.windows import spread
 from undercause.fitting.prepare import Prepared
@@ -16,7 +16,8 @@ from undercause.fitting.restarts import Restart
 from undercause.model.fitted import Model
 
 ROWS_PER_LATENT = 500
-OVERSAMPLED = 0.98  # Correlation between neighbouring rows.
+# A filter shows as neighbouring rows this alike, with noise that is this predictable.
+OVERSAMPLED = ((0.98, misfit.MISFIT), (0.9, 0.3))
 HIDDEN_DIRECTIONS = 8
 
 
@@ -38,8 +39,9 @@ def temporal_evidence(
     few = len(prepared.ends) < ROWS_PER_LATENT * n
     misfits, entangled = _misfits(prepared, model)
     now, before = best.windows.values[:2]
-    smooth = ((now - before) ** 2).mean(axis=1) < 2 * (1 - OVERSAMPLED) * now.var(axis=1)
-    doubts = {"oversampled": smooth & (misfits["lags"] > misfit.MISFIT)}
+    echo = 1 - ((now - before) ** 2).mean(axis=1) / (2 * now.var(axis=1) + 1e-12)
+    smooth = [(echo > least) & (misfits["lags"] > r2) for least, r2 in OVERSAMPLED]
+    doubts = {"oversampled": np.any(smooth, axis=0)}
     if given:
         return Evidence(signal, np.ones(n), np.arange(n), np.ones(n), misfits, doubts)
 
@@ -47,16 +49,17 @@ def temporal_evidence(
     z, others = latents[sample], [peer.latents(sample) for peer in peers]
     agrees = np.median(agreement.agreements(z, others), axis=0) if peers else np.full(n, np.nan)
     loss, needed = sharpness(best)
-    flat = loss < needed
+    # A loss that is there but within its noise speaks of too few rows, not of a flat pair.
+    flat, unresolved = loss < np.maximum(FLAT, needed / FLAT_ERRORS), loss < needed
     for probe in probes[1:]:
         # A peer's pair says something about ours only where it has found the same latents.
         own = agreement.agreements(now.T, [probe.windows.values[0].T])[0] > AGREES
-        flat |= np.less(*sharpness(probe)) & np.outer(own, own)
+        unresolved |= np.less(*sharpness(probe)) & np.outer(own, own)
     ties = flat | (agreement.confusions(z, others) >= 0.5) | entangled
     groups = connected_components(ties & np.outer(has_signal, has_signal))[1]
     doubts |= {
         "no signal": ~has_signal,
-        "few rows": np.full(n, few),
+        "few rows": few | (unresolved & ~flat).any(axis=1),
         "flat": flat.any(axis=1),
         "restarts differ": agrees < AGREES,
     }
@@ -66,7 +69,7 @@ def temporal_evidence(
 
 def _misfits(prepared: Prepared, model: Model) -> tuple[dict[str, np.ndarray], np.ndarray]:
     """Each kind of misfit for each latent, and the pairs whose noises depend on each other."""
-    ends, runs = prepared.split.test, prepared.runs
+    ends, runs = prepared.split.evidence, prepared.runs
     windows, _, leftovers, _ = model.unmix(prepared.rows.windows(ends, prepared.lags))
     u = misfit.normal_scores(model.prior.noise_and_log_prob(windows)[0])
     same_step, pairs = misfit.same_step_misfit(u)

@@ -20,8 +20,9 @@ ROWS_PER_LATENT = 500
 
 def alternatives(
     unmixer: Unmixer, solutions: Sequence[Unmixing], rng: np.random.Generator
-) -> tuple[list[Unmixing], list[Unmixing]]:
-    """The best solutions for resampled domains and rows, and those that fit the real ones about as well."""
+) -> tuple[list[Unmixing], list[Unmixing], list[Unmixing]]:
+    """The best solutions for resampled domains and rows, the best one's close rivals, and the
+    solutions without the tie-break, if it was used."""
     count, resampled = len(unmixer.share), []
     close = [s for s in solutions if (s.cost - solutions[0].cost) * count < 5 * RIVAL]
     for _ in range(RESAMPLES):
@@ -30,10 +31,10 @@ def alternatives(
         again = replace(unmixer, moments=unmixer.moments.redrawn(rng), share=share / share.sum())
         resampled.append(min((again.polish(s, 60) for s in close), key=lambda s: s.cost))
     rivals = [s for s in close[1:] if (s.cost - solutions[0].cost) * count < RIVAL]
-    if unmixer.anchors.jacobians is not None:
-        unpulled = replace(unmixer, anchors=unmixer.anchors._replace(pull=0.0))
-        rivals.append(unpulled.polish(solutions[0]))
-    return resampled, rivals
+    if unmixer.anchors.jacobians is None:
+        return resampled, rivals, []
+    unpulled = replace(unmixer, anchors=unmixer.anchors._replace(pull=0.0))
+    return resampled, rivals, [unpulled.polish(solution) for solution in close]
 
 
 def signals(rows: HeldOut, graph: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -54,8 +55,8 @@ def unmixing_evidence(
     z: np.ndarray,
     others: Sequence[Sequence[np.ndarray]] | None,
 ) -> Evidence:
-    """`z` is some rows × latents, and `others` holds the same rows by the peers, the resamples and
-    the rivals. It is None when the latents are given as the channels themselves."""
+    """`z` is some rows × latents, and `others` holds the same rows by the peers and each kind of
+    `alternatives`. It is None when the latents are given as the channels themselves."""
     graph, n = edges.accepted[0], z.shape[1]
     signal, changes = signals(rows, graph)
     noise = np.stack([rows.noise(i, np.flatnonzero(graph[:, i]))[0] for i in range(n)])
@@ -64,7 +65,7 @@ def unmixing_evidence(
     if others is None:
         return Evidence(signal, np.ones(n), np.arange(n), np.ones(n), misfits, {})
 
-    peers, resamples, rivals = others
+    peers, resamples, rivals, unpulled = others
     by_peers = np.median(agreement.agreements(z, peers), axis=0) if peers else np.full(n, np.nan)
     by_resamples = np.vstack(
         [
@@ -78,12 +79,13 @@ def unmixing_evidence(
     together = np.fmin(
         agreement.group_agreement(z, peers, groups), agreement.group_agreement(z, resamples, groups)
     )
+    drifts = (agreement.agreements(z, unpulled) < AGREES).any(axis=0)
     doubts = {
         "no change": ~changes,
         "few rows": np.full(n, rows.moments.counts.sum() < ROWS_PER_LATENT * n),
         "few domains": np.full(n, not varied.suffices),
         # A child whose weight changes would gain an edge if its parent were shifted.
-        "tie-break": ~edges.changes[0].any(axis=1) & (not anchored and n > 1),
+        "tie-break": (~edges.changes[0].any(axis=1) | drifts) & (not anchored and n > 1),
         "restarts differ": by_peers < AGREES,
         "resamples differ": by_resamples < AGREES,
     }

@@ -3,18 +3,22 @@
 import click
 
 from undercause import __version__
+from undercause.cli.adapt import adapt
 from undercause.cli.console import Commands
 from undercause.cli.demo import demo
 from undercause.cli.fit import fit
+from undercause.cli.forecast import forecast
 from undercause.cli.inspect import inspect
 from undercause.cli.process import prompt_interrupts
+from undercause.cli.report import report
+from undercause.cli.score import score
 from undercause.cli.simulate import simulate
 from undercause.cli.transform import transform
 
 
 @click.group(
     cls=Commands,
-    commands=[fit, inspect, transform, simulate, demo],
+    commands=[fit, inspect, transform, score, forecast, adapt, report, simulate, demo],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="undercause")

@@ -68,6 +68,7 @@ def read_files(
     remembered: Mapping[str, Any] | None = None,
     *,
     quiet: bool = False,
+    optional: Sequence[str] = (),
 ) -> "Data":
     """Read with the options that a model remembers, overridden by any flags, and show the notes."""
     from undercause.readers import read
@@ -92,6 +93,9 @@ def read_files(
             if error.option == "exclude" and error.name in inherited.get("exclude", ()):
                 # New files need not have the labels that the fit left out.
                 inherited["exclude"] = [name for name in inherited["exclude"] if name != error.name]
+                continue
+            if error.option in inherited and error.option in optional:
+                del inherited[error.option]
                 continue
             if error.option in inherited:
                 error.add_note(f"The model remembers this option; --{error.option} '' clears it.")

@@ -1,14 +1,16 @@
 """Which channels a model uses, and how they are scaled."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
 
 from undercause.data.container import Data
-from undercause.errors import InputError, listing
+from undercause.errors import DataWarning, InputError, listing
 
 CONSTANT, EMPTY = -1, -2
 ROUNDING = 1e-12
+FAR = 5.0  # standard deviations
 SAMPLE_ROWS = 20_000
 
 
@@ -46,7 +48,26 @@ class Channels:
 
     def restore(self, x: np.ndarray) -> np.ndarray:
         """Every channel in the user's units, from the modelled ones along the last axis."""
-        return self.centre + self.scale * x[..., np.maximum(self.source, 0)]
+        return self.centre + self.moves(x)
+
+    def moves(self, x: np.ndarray) -> np.ndarray:
+        return self.scale * x[..., np.maximum(self.source, 0)]
+
+    def warn_if_far(self, values: np.ndarray) -> None:
+        """Warn of channels that leave their training range by far, where a model only guesses."""
+        margin = np.maximum(FAR * np.abs(self.scale), (self.high - self.low) / 2)
+        margin = np.where(self.source == CONSTANT, 1e-6 * (1 + np.abs(self.centre)), margin)
+        far = ((values < self.low - margin) | (values > self.high + margin)) & (
+            self.source != EMPTY
+        )
+        if far.any():
+            warnings.warn(
+                f"{listing(np.array(self.names)[far.any(axis=0)])}: far outside the training range "
+                f"in {far.any(axis=1).sum():,} of {len(far):,} rows. Check the units and offsets; "
+                "the latents of those rows are guesses.",
+                DataWarning,
+                stacklevel=4,
+            )
 
 
 def screen_channels(data: Data) -> tuple[Channels, list[str]]:

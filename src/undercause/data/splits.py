@@ -9,6 +9,7 @@ BLOCKS_PER_DOMAIN = 7
 BLOCKS_FOR_TESTS = 20
 HELD_OUT_SHARE = 0.15
 HELD_OUT_MOST = 8_000
+TEST_FEWEST = 300
 
 
 class Split(NamedTuple):
@@ -17,6 +18,11 @@ class Split(NamedTuple):
     train: np.ndarray
     choose: np.ndarray
     test: np.ndarray
+
+    @property
+    def evidence(self) -> np.ndarray:
+        """The test rows, joined by those that chose the model when too few to test anything."""
+        return self.test if len(self.test) >= TEST_FEWEST else np.union1d(self.choose, self.test)
 
 
 def split_windows(ends: np.ndarray, runs: np.ndarray, domains: np.ndarray) -> Split:

@@ -16,11 +16,13 @@ from undercause.fitting.prepare import Prepared
 from undercause.fitting.reduce import View
 from undercause.fitting.restarts import Search
 from undercause.fitting.size import Size
+from undercause.model.faults import prediction_errors
 from undercause.model.fitted import Model, chunks
 from undercause.networks.flow import Flow
 
 PEERS_MOST = 3
 LOADING_ROWS = 1_000
+RANGE_MARGIN = 0.1
 
 
 def oriented(prepared: Prepared, view: View, flow: Flow) -> tuple[Flow, np.ndarray]:
@@ -41,11 +43,37 @@ def assemble(prepared: Prepared, view: View, flow: Flow, prior: Any) -> Model:
     """The finished model, with its innovations standardised on the training data."""
     parts = (prepared.channels, prepared.sides, view.reduction, flow, prior, view.leftover)
     n = view.codes.shape[1]
-    raw = Model(*parts, prepared.lags, np.zeros((n, 1)), np.ones((n, 1)))
+    ranges = [_range(part) for part in _latents_and_leftovers(prepared, view, flow)]
+    raw = Model(*parts, prepared.lags, np.zeros((n, 1)), np.ones((n, 1)), *ranges)
     rows = prepared.rows._replace(values=prepared.exact)
     noise = raw.terms(rows, spread(prepared.ends, 50_000)).noise
     scale = np.maximum(noise.std(axis=1, keepdims=True), 1e-6)
-    return Model(*parts, prepared.lags, noise.mean(axis=1, keepdims=True), scale)
+    return replace(raw, noise_centre=noise.mean(axis=1, keepdims=True), noise_scale=scale)
+
+
+def _latents_and_leftovers(prepared: Prepared, view: View, flow: Flow) -> tuple[np.ndarray, ...]:
+    rows = spread(np.flatnonzero(prepared.runs >= 0), 10**7 // prepared.exact.shape[1])
+    code, leftover = view.reduction.split(prepared.exact[rows].T)
+    return flow.forward(code)[0], leftover
+
+
+def _range(values: np.ndarray) -> np.ndarray:
+    margin = RANGE_MARGIN * np.ptp(values, axis=1)
+    return np.stack([values.min(axis=1) - margin, values.max(axis=1) + margin])[..., None]
+
+
+def _normal(prepared: Prepared, view: View, model: Model) -> dict[str, np.ndarray]:
+    """What held-out rows look like: their surprises, mean log-densities and channels' errors."""
+    ends = prepared.split.evidence
+    terms = model.terms(prepared.rows, ends)
+    errors, seen = prediction_errors(model, prepared.rows, ends)
+    # The leftover's final fit has seen these rows, so its cross-fitted scores stand in.
+    unseen = view.scores[ends] - view.reduction.log_det
+    return {
+        "surprise": np.sort(seen - unseen - terms.total),
+        "log_prob": np.append(terms.latents.mean(axis=1), unseen.mean()),
+        "error": np.maximum(np.sqrt((errors**2).mean(axis=0)), 1e-6),
+    }
 
 
 def latent_names(prepared: Prepared, n: int, mixing: str) -> tuple[str, ...]:
@@ -90,6 +118,7 @@ def _facts(prepared: Prepared, search: Search, model: Model) -> dict[str, Any]:
         "channels": len(model.channels.names),
         "modelled_channels": len(model.channels.kept),
         "domains": model.sides.n_domains,
+        "normal": _normal(prepared, search.best.view, model),
         "encoder": search.best.family,
         "curved_reduction": model.reduction.curve is not None,
         "variance_explained": float(1 - ((x - rebuilt) ** 2).sum() / max((x**2).sum(), 1e-12)),

@@ -18,6 +18,7 @@ from undercause.data.audit import audit
 from undercause.data.container import Data
 from undercause.data.inputs import Layout, align, gather
 from undercause.data.limits import check_limit
+from undercause.data.windows import window_ends
 from undercause.errors import DataWarning, FitWarning, InputError
 from undercause.estimators import arguments
 from undercause.estimators.viewing import Viewing
@@ -164,7 +165,8 @@ class Estimator(Viewing, TransformerMixin, BaseEstimator, ABC):
         """Each row's terms, NaN for the rows without a full history."""
         model = self._fitted()
         data, layout = gather(X, **side)
-        rows, ends = model.rows_of(data)
+        rows, runs = model.rows_of(data)
+        ends = window_ends(runs, model.lags)
         if not len(ends):
             message = f"No row is complete and has {model.lags} rows of history, so all are NaN."
             warnings.warn(message, DataWarning, stacklevel=3)

@@ -13,7 +13,7 @@ from undercause.data.container import Data
 from undercause.errors import InputError, listing
 from undercause.estimators import arguments
 from undercause.estimators.assembly import with_choices
-from undercause.estimators.base import Estimator
+from undercause.estimators.queries import CausalEstimator
 from undercause.estimators.weight_variant_fit import fit_weight_variant
 from undercause.fitting.anchoring import Anchor, large_domains
 from undercause.fitting.bins import binned
@@ -26,7 +26,7 @@ from undercause.model.fitted import Model
 from undercause.model.smoother import weights_at
 
 
-class SuaVE(Estimator):
+class SuaVE(CausalEstimator):
     """Find the latents behind rows from several domains, and their same-step causal graph.
 
     The channels are taken to be an invertible mixture of latents that act on each other linearly,

@@ -3,16 +3,18 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from undercause.analysis.findings import Findings
 from undercause.analysis.lags import choose_lags
 from undercause.analysis.temporal_edges import MIN_STRENGTH
 from undercause.data.container import Data
+from undercause.data.inputs import gather
 from undercause.errors import InputError
-from undercause.estimators import arguments
+from undercause.estimators import arguments, forecasting, scenario
 from undercause.estimators.assembly import with_choices
-from undercause.estimators.base import Estimator
+from undercause.estimators.queries import CausalEstimator
 from undercause.estimators.temporal_fit import TemporalSettings, fit_temporal
 from undercause.fitting.prepare import prepare
 from undercause.fitting.progress import Progress
@@ -20,9 +22,10 @@ from undercause.fitting.recipes import temporal_recipe
 from undercause.fitting.restarts import Effort
 from undercause.fitting.size import Size
 from undercause.model.fitted import Model
+from undercause.model.forecast import Forecast
 
 
-class TDRL(Estimator):
+class TDRL(CausalEstimator):
     """Find the latents behind a time series, and the lagged causal graph among them.
 
     The channels are taken to be an invertible mixture of latents that are independent given their
@@ -104,3 +107,25 @@ class TDRL(Estimator):
         super()._keep(model, findings)
         self.domain_vectors_: pd.DataFrame = findings.tables["domain_vectors"]
         self.lag_evidence_: pd.DataFrame | None = findings.tables.get("lag_evidence")
+
+    def forecast(
+        self,
+        history: Any,
+        steps: int,
+        *,
+        domain: Any = None,
+        covariates: Any = None,
+        do: Any = None,
+        n_samples: int = 200,
+        random_state: Any = None,
+    ) -> Forecast:
+        """Possible futures of the last sequence in `history`.
+
+        `covariates` cover the history and the steps. `do` is as in `sample`, with an entry for each
+        step. Without a known domain, each future takes one by how well it explains the history.
+        """
+        model = self._fitted()
+        held = scenario.interventions(do, self._findings, arguments.count("steps", steps, 1))
+        count = arguments.count("n_samples", n_samples, 1)
+        rng = np.random.default_rng(arguments.seed(random_state))
+        return forecasting.forecast(model, gather(history)[0], domain, covariates, held, count, rng)

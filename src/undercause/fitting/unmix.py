@@ -110,7 +110,10 @@ class Unmixer:
             if best is before:
                 break
         found = _distinct(sorted([best, *found], key=lambda s: s.cost), self.alike)[:4]
-        return sorted(map(self.polish, found), key=lambda solution: solution.cost)
+        # The encoder's own errors can tip the exact cost, so the rough one keeps half the say.
+        exact = zip(found, map(self.polish, found), strict=True)
+        ranked = [fine._replace(cost=(rough.cost + fine.cost) / 2) for rough, fine in exact]
+        return sorted(ranked, key=lambda solution: solution.cost)
 
     def alike(self, a: Unmixing, b: Unmixing) -> bool:
         """Whether two solutions have the same latents, in whatever order."""

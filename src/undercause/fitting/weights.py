@@ -32,15 +32,31 @@ def fit_mechanisms(
     moments: Moments, graph: np.ndarray, reference: int | None
 ) -> WeightVariantPrior:
     """Weights are drawn towards those of the other domains, as far as a domain's rows are few."""
+    free = np.arange(len(moments.counts)) != reference
+    centres, spreads = np.zeros((2, *graph.shape))
+    for target, parents in enumerate(graph.T):
+        own, errors = regress(moments, target, np.flatnonzero(parents))
+        found = population(own.T, np.einsum("uaa->au", errors), free / free.sum())
+        centres[parents, target], spreads[parents, target] = found.centre.T[0], found.variance.T[0]
+    return shrunk_mechanisms(moments, graph, centres, spreads, reference)
+
+
+def shrunk_mechanisms(
+    moments: Moments,
+    graph: np.ndarray,
+    centres: np.ndarray,
+    spreads: np.ndarray,
+    reference: int | None = None,
+) -> WeightVariantPrior:
+    """The posterior mean under a Gaussian prior on each weight, given as `[source, target]`."""
     n, count = moments.means.shape
     free = np.arange(count) != reference
     weights, means, variances = np.zeros((count, n, n)), np.zeros((count, n)), np.zeros((count, n))
     for target in range(n):
         sources = np.flatnonzero(graph[:, target])
         own, errors = regress(moments, target, sources)
-        centre, spread, _ = population(own.T, np.einsum("uaa->au", errors), free / free.sum())
-        pull = errors @ np.linalg.inv(errors + np.diag(spread[:, 0]))
-        own = free[:, None] * (own + np.einsum("uab,ub->ua", pull, centre.T - own))
+        pull = errors @ np.linalg.inv(errors + np.diag(spreads[sources, target]))
+        own = free[:, None] * (own + np.einsum("uab,ub->ua", pull, centres[sources, target] - own))
         weights[:, sources, target] = own
         means[:, target], variances[:, target] = noise_given(moments, target, sources, own)
     return WeightVariantPrior(weights, means, variances)

@@ -38,13 +38,17 @@ class Model:
     lags: int
     noise_centre: np.ndarray
     noise_scale: np.ndarray
+    latent_range: np.ndarray  # [low and high, latent, 1]
+    leftover_range: np.ndarray
 
     @property
     def n_latents(self) -> int:
         return len(self.reduction.spread)
 
     def values_of(self, data: Data) -> np.ndarray:
-        return align(data, self.channels.names, named=self.channels.named)
+        values = align(data, self.channels.names, named=self.channels.named)
+        self.channels.warn_if_far(values)
+        return values
 
     def encode(self, values: np.ndarray) -> np.ndarray:
         """Rows × latents, from rows × channels in the user's units."""
@@ -65,14 +69,27 @@ class Model:
         return values
 
     def rows_of(self, data: Data) -> tuple[Rows, np.ndarray]:
-        """The standardised rows, and those among them that have a full history."""
+        """The standardised rows, and the unbroken run that each belongs to (−1 for none)."""
         x, covariates = (
             self.channels.standardise(self.values_of(data)),
             self.sides.standardise(data),
         )
         usable = ~np.isnan(x[:, 0]) & ~np.isnan(covariates).any(axis=1)
-        ends = window_ends(find_runs(usable, data.sequences, data.domains), self.lags)
-        return Rows(x, covariates, self.sides.domains_of(data.domains, covariates)), ends
+        runs = find_runs(usable, data.sequences, data.domains)
+        return Rows(x, covariates, self.sides.domains_of(data.domains, covariates)), runs
+
+    def with_likeliest_domains(self, rows: Rows, runs: np.ndarray) -> Rows:
+        """Replace unknown domains by the known one that best explains their run, or lone row."""
+        ends = window_ends(runs, self.lags)
+        ends = ends[rows.domains[ends] == UNKNOWN]
+        owners = np.unique(runs[ends] if self.lags else ends, return_inverse=True)[1]
+        totals = np.zeros((owners.max(initial=0) + 1, self.sides.n_domains))
+        for part in chunks(len(ends)):
+            windows = self.unmix(rows.windows(ends[part], self.lags))[0]
+            np.add.at(totals, owners[part], self.under_each_domain(windows)[1].sum(axis=1).T)
+        domains = np.maximum(rows.domains, 0)
+        domains[ends] = totals.argmax(axis=1)[owners]
+        return rows._replace(domains=domains)
 
     def unmix(self, windows: Windows) -> tuple[Windows, np.ndarray, np.ndarray, np.ndarray]:
         """Windows of channels as windows of latents, codes, leftovers, and log-determinants."""

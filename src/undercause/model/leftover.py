@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import solve_triangular
 from scipy.special import gammaln
 
 PREDICTORS_MOST = 300
@@ -28,6 +29,17 @@ class TNoise:
 
     def whiten(self, errors: np.ndarray) -> np.ndarray:
         return self.whitener * errors if self._is_diagonal else self.whitener @ errors
+
+    def sample(self, runs: int, rng: np.random.Generator) -> np.ndarray:
+        """Directions × runs. The second half of the runs mirrors the first."""
+        half = (runs + 1) // 2
+        white = rng.normal(size=(len(self.whitener), half))
+        white *= np.sqrt(self.freedom / rng.chisquare(self.freedom, half))
+        if self._is_diagonal:
+            errors = white / self.whitener
+        else:
+            errors = solve_triangular(self.whitener, white, lower=True, check_finite=False)
+        return np.hstack([errors, -errors])[:, :runs]
 
     def log_prob(self, errors: np.ndarray) -> np.ndarray:
         nu, n = self.freedom, len(errors)

@@ -48,7 +48,7 @@ class Sides:
         if unknown := [label for label, place in zip(given, places, strict=True) if place is None]:
             warnings.warn(
                 f"The model does not know the domain(s) {listing(unknown)}, and uses the mixture "
-                "of those it knows.",
+                "of those it knows. To learn a new one from a few rows, use adapt.",
                 DataWarning,
                 stacklevel=2,
             )

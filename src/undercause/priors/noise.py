@@ -2,10 +2,12 @@
 
 import equinox as eqx
 import numpy as np
+from scipy.special import stdtr
 
 from undercause.networks.arrays import Array, log_gamma, log_sum_exp, namespace
 
 COMPONENTS = 3
+GRID = 0.1 * np.sinh(np.linspace(-8, 8, 801))
 
 
 class NoiseShape(eqx.Module):
@@ -28,11 +30,20 @@ class NoiseShape(eqx.Module):
         terms = log_weights - log_widths - (nu + 1) / 2 * xp.log(1 + t * t / nu)
         return log_sum_exp(terms) + constant
 
-    def sample(self, rows: int, rng: np.random.Generator) -> np.ndarray:
+    def quantiles(self, shares: np.ndarray) -> np.ndarray:
+        """The noise below which these shares lie. The latent is the last axis but one."""
         log_weights, places, log_widths, nu = self._parts()
-        t = rng.standard_t(nu, size=(len(nu), rows))
-        chosen = np.argmax(log_weights + rng.gumbel(size=(COMPONENTS, *t.shape)), axis=0)
-        return np.take_along_axis(places + np.exp(log_widths) * t, chosen[None], axis=0)[0]
+        cdf = (np.exp(log_weights) * stdtr(nu, (GRID - places) * np.exp(-log_widths))).sum(axis=0)
+        return np.stack([np.interp(shares[..., i, :], c, GRID) for i, c in enumerate(cdf)], axis=-2)
+
+
+def paired_shares(shape: tuple[int, ...], runs: int, rng: np.random.Generator) -> np.ndarray:
+    """Uniform numbers in which each run of the second half mirrors one of the first.
+
+    Each run is as random as ever, but a mean over the runs has far less error.
+    """
+    half = rng.uniform(1e-12, 1, (*shape, (runs + 1) // 2))
+    return np.concatenate([half, 1 - half], axis=-1)[..., :runs]
 
 
 def noise_shape(n: int) -> NoiseShape:

@@ -12,7 +12,7 @@ from undercause.networks.arrays import Array, fixed, namespace, with_ones
 from undercause.networks.layers import Hinge, hinge
 from undercause.networks.perceptron import Perceptron, perceptron
 from undercause.priors.domains import VECTOR_SIZE, DomainEffects, domain_effects
-from undercause.priors.noise import NoiseShape, noise_shape
+from undercause.priors.noise import NoiseShape, noise_shape, paired_shares
 
 LOG_SCALE_RANGE = (-7.0, 5.0)
 
@@ -110,6 +110,14 @@ class TemporalPrior(eqx.Module):
     def log_prob(self, windows: Windows) -> Array:
         """Latents × rows."""
         return self.noise_and_log_prob(windows)[1]
+
+    def sample_noise(self, steps: int, runs: int, rng: np.random.Generator) -> np.ndarray:
+        return self.noise.quantiles(paired_shares((steps, len(self.mask)), runs, rng))
+
+    def from_noise(self, windows: Windows, noise: np.ndarray, held: np.ndarray) -> np.ndarray:
+        """The latents that this noise gives, but for those that are `held` at other than NaN."""
+        mean, log_scale = self.conditional(windows)
+        return np.where(np.isnan(held), self.warp.inverse(mean + np.exp(log_scale) * noise), held)
 
 
 def temporal_prior(

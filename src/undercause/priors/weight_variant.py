@@ -32,6 +32,18 @@ class WeightVariantPrior(eqx.Module):
         noise = (windows.values[0] - mean) * np.exp(-log_scale)
         return noise, -0.5 * noise**2 - log_scale - HALF_LOG_TAU
 
+    def sample_noise(self, steps: int, runs: int, rng: np.random.Generator) -> np.ndarray:
+        return rng.normal(size=(steps, self.means.shape[1], runs))
+
+    def from_noise(self, windows: Windows, noise: np.ndarray, held: np.ndarray) -> np.ndarray:
+        """The latents that this noise gives, but for those that are `held` at other than NaN."""
+        own = windows.domains
+        z = self.means[own].T + np.sqrt(self.variances[own].T) * noise
+        for i in range(len(z)):
+            caused = z[i] + (self.weights[own, :i, i].T * z[:i]).sum(axis=0)
+            z[i] = np.where(np.isnan(held[i]), caused, held[i])
+        return z
+
 
 def factorise(means: Array, covariances: Array) -> tuple[Array, Array, Array]:
     """Gaussians as mechanisms: `I − Λ` as `[target, source, domain]`, noise means and variances.

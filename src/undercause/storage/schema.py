@@ -27,7 +27,11 @@ from undercause.priors.weight_variant import WeightVariantPrior
 
 # Stored kind: its class, and its stored fields, each `name` or `name=attribute`.
 _KINDS: dict[str, tuple[type, str]] = {
-    "model": (Model, "channels sides reduction flow prior leftover lags noise_centre noise_scale"),
+    "model": (
+        Model,
+        "channels sides reduction flow prior leftover lags noise_centre noise_scale "
+        "latent_range leftover_range",
+    ),
     "channels": (Channels, "names named source centre scale low high"),
     "sides": (Sides, "domains covariates covariates_named centre scale bins"),
     "reduction": (Reduction, "rotation spread curve"),
