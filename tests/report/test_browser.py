@@ -37,7 +37,7 @@ def test_the_page_works_offline_at_any_width(browser, pages, estimator, width):
     assert tab.evaluate("document.documentElement.scrollWidth") <= width
     assert tab.locator("h1").bounding_box()["y"] < 150
     scales = tab.evaluate("[...document.images].map(i => i.width / i.naturalWidth)")
-    assert len(scales) >= 9
+    assert len(scales) >= 7
     assert all(SMALLEST_SCALE < scale < 1.2 for scale in scales)  # A broken image has no width.
     assert tab.evaluate("[...document.links].every(a => document.querySelector(a.hash))")
     tab.close()

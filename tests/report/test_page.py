@@ -62,6 +62,13 @@ def test_rows_too_few_to_check_still_give_a_page(tmp_path, tdrl, rows):
     assert "Too few of these rows" in (tmp_path / "page.html").read_text("utf-8")
 
 
+def test_a_warning_on_the_rows_is_on_the_page_too(tmp_path, suave, awkward):
+    with pytest.warns(uc.DataWarning, match="does not know") as caught:
+        suave.report(tmp_path / "page.html", awkward, domains=["new"] * len(awkward))
+    assert [warning.filename for warning in caught] == [__file__]
+    assert str(caught[0].message) in html.unescape((tmp_path / "page.html").read_text("utf-8"))
+
+
 @pytest.mark.filterwarnings("error")
 def test_a_saved_model_gives_the_same_page_whatever_the_style(tmp_path, suave, awkward, pages):
     suave.save(tmp_path / "model.safetensors")

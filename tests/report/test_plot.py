@@ -92,6 +92,12 @@ def test_domains_come_in_natural_order(imagined):
     assert names == [f"site{u}" for u in range(12)]
 
 
+def test_long_names_are_cut_where_they_do_not_differ():
+    names = [f"north wing/second floor/pump {n}/outlet temperature" for n in (7, 70)]
+    assert chart.labels(names) == ["…7…", "…70…"]
+    assert chart.labels(["abcdefghij", "$1\t$2"], 7) == ["abc…hij", r"\$1 \$2"]
+
+
 def test_decimation_keeps_spikes_and_gaps():
     x = np.r_[np.arange(50_000.0), np.arange(50_000.0) + 150_000]
     values = np.zeros((len(x), 1))

@@ -40,24 +40,21 @@ class Chart:
     title: str
 
 
-def label(name: object, most: int = 22) -> str:
-    """A user's name on one line, cut to length, that matplotlib will not take for a formula."""
-    text = "".join(letter if letter.isprintable() else " " for letter in str(name))
-    if len(text) > most:  # Names in a family differ at one end or the other.
-        head = most // 2
-        text = f"{text[:head]}…{text[head + 1 - most :]}"
-    return text.replace("$", r"\$")
-
-
 def labels(names: Iterable[object], most: int = 22) -> list[str]:
-    """Labels that stay apart: long names lose first what they all begin and end with."""
-    texts = [str(name) for name in names]
+    """Users' names, cut to length, as text that matplotlib will not take for a formula."""
+    return [text.replace("$", r"\$") for text in shortened(names, most)]
+
+
+def shortened(names: Iterable[object], most: int) -> list[str]:
+    """Each name on one line. Long ones lose what all begin and end with, and then their middle."""
+    texts = ["".join(c if c.isprintable() else " " for c in str(name)) for name in names]
     if len(set(texts)) > 1 and max(map(len, texts)) > most:
         if (head := _shared_words(texts)) > 8:
             texts = ["…" + text[head:] for text in texts]
         if (tail := _shared_words([text[::-1] for text in texts])) > 8:
             texts = [text[:-tail] + "…" for text in texts]
-    return [label(text, most) for text in texts]
+    half = most // 2
+    return [t if len(t) <= most else f"{t[:half]}…{t[len(t) + half + 1 - most :]}" for t in texts]
 
 
 def _shared_words(texts: list[str]) -> int:

@@ -104,8 +104,10 @@ def size_evidence(findings: Findings) -> Chart:
         else:
             _choice(ax, table["local_variance"], len(findings.graph.latents))
             ax.set_yscale("log")
-            for put in (ax.yaxis.set_major_formatter, ax.yaxis.set_minor_formatter):
-                put(ticker.LogFormatter(minor_thresholds=(1, 0.4)))
+            span = table["local_variance"].max() / table["local_variance"].min()
+            ax.yaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if span < 300 else (1,)))
+            ax.yaxis.set_major_formatter("{x:.2g}")
+            ax.yaxis.set_minor_locator(ticker.NullLocator())
             tidy(ax, "direction, from the widest", "variance among nearby rows")
 
     return Chart(draw, PANEL, 2.9, "The evidence for the number of latents")

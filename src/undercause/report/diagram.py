@@ -56,7 +56,7 @@ def links(graph: Graph) -> list[Link]:
 
 def diagram(findings: Findings) -> Chart:
     """The latents on a circle. Points are complex numbers, in inches from its centre."""
-    names, verdicts = labels(findings.graph.latents, 16), findings.diagnosis.latents["verdict"]
+    names, verdicts = labels(findings.graph.latents, 20), findings.diagnosis.latents["verdict"]
     n, every = len(names), links(findings.graph)
     loops = [link for link in every if link.source == link.target]
     arrows = [link for link in every if link.source != link.target][:ARROWS_MOST]
@@ -102,8 +102,8 @@ def _xy(point: complex) -> tuple[float, float]:
 
 
 def _write(ax: Axes, at: complex, text: str, **style: Any) -> None:
-    style = {"ha": "center", "va": "center_baseline", "fontsize": SMALL, "zorder": 4} | style
-    ax.text(*_xy(at), text, **style)
+    usual: dict[str, Any] = {"ha": "center", "va": "center_baseline", "fontsize": SMALL}
+    ax.text(*_xy(at), text, zorder=4, **(usual | style))
 
 
 def _write_outside(ax: Axes, at: complex, out: complex, name: str, *, radial: bool) -> None:
@@ -132,9 +132,11 @@ def _loop(ax: Axes, link: Link, at: complex, out: complex) -> None:
     _write(ax, centre + 0.015 * out, link.text, color=INK, fontsize=min(7, 24 / len(link.text)))
 
 
-def _curve(start: complex, end: complex, *, crowded: bool) -> np.ndarray:
+def _curve(start: complex, end: complex, n: int) -> np.ndarray:
     """Arrows bend to their right, to part opposite ones, and inward, to miss crowded latents."""
     length, middle = abs(end - start), (start + end) / 2
+    neighbours = length < 2.02 * abs(start) * np.sin(np.pi / n)
+    crowded = n > 8 or (n > 5 and not neighbours)
     bend = middle * (0.6 if crowded else 1) - 1j * (end - start) * max(0.08, 0.25 / length)
     t = np.linspace(0, 1, max(40, int(length / 0.03)))
     curve = (1 - t) ** 2 * start + 2 * t * (1 - t) * bend + t**2 * end
@@ -143,7 +145,7 @@ def _curve(start: complex, end: complex, *, crowded: bool) -> np.ndarray:
 
 def _arrows(ax: Axes, arrows: list[Link], places: np.ndarray) -> None:
     """A label goes as near its arrow's middle as it can without touching another arrow."""
-    curves = [_curve(places[a.source], places[a.target], crowded=len(places) > 8) for a in arrows]
+    curves = [_curve(places[a.source], places[a.target], len(places)) for a in arrows]
     paper = {"boxstyle": "round,pad=0.12", "facecolor": "white", "linewidth": 0}
     for i, (link, curve) in enumerate(zip(arrows, curves, strict=True)):
         _stroke(ax, link, curve, 1 + 1.7 * np.tanh(link.strength))
@@ -177,7 +179,7 @@ def _legend(ax: Axes, verdicts: set[str], shown: Sequence[Link]) -> None:
 
 def matrix(findings: Findings) -> Chart:
     """Every edge, with causes in rows and effects in columns."""
-    names, every = labels(findings.graph.latents, 16), links(findings.graph)
+    names, every = labels(findings.graph.latents, 20), links(findings.graph)
     n = len(names)
     cell = float(np.clip(3.4 / n, 0.26, 0.6))
 

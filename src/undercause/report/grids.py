@@ -9,7 +9,17 @@ from matplotlib.transforms import ScaledTranslation
 
 from undercause.analysis.findings import Findings
 from undercause.analysis.graph import Graph
-from undercause.report.chart import INK, PALE, SMALL, Chart, in_natural_order, labels, room, tidy
+from undercause.report.chart import (
+    INK,
+    PALE,
+    SMALL,
+    Chart,
+    in_natural_order,
+    labels,
+    room,
+    shortened,
+    tidy,
+)
 
 CHANNELS_MOST, DOMAINS_MOST, WEIGHTS_MOST = 40, 80, 12
 NUMBERED_MOST = 150  # Cells, beyond which numbers are clutter.
@@ -43,7 +53,7 @@ def grid(
     y: str = "",
 ) -> Chart:
     """The colour scale reaches at least `least`, so that a table of noise stays pale."""
-    rows, columns, values = labels(table.index), labels(table.columns, 24), table.to_numpy(float)
+    rows, columns, values = labels(table.index), labels(table.columns, 27), table.to_numpy(float)
     cell = float(np.clip(3.2 / len(columns), 0.19, 0.6))
     numbered = values.size <= NUMBERED_MOST and cell > 0.31
     line = 0.27 if len(rows) <= 12 else 0.2 if numbered else 0.145
@@ -100,11 +110,12 @@ def changes(findings: Findings) -> Chart:
 def weights(graph: Graph, domains: Sequence[object], values: np.ndarray) -> Chart:
     """The strongest same-step edges in each domain. `values` is `[domain, source, target]`."""
     edges, place = graph.edges.head(WEIGHTS_MOST), graph.latents.index
-    pairs = list(zip(edges["source"], edges["target"], strict=True))
+    pairs = [(place(a), place(b)) for a, b in zip(edges["source"], edges["target"], strict=True)]
+    names = shortened(graph.latents, 12)
     table = pd.DataFrame(
-        np.column_stack([values[:, place(a), place(b)] for a, b in pairs]),
+        np.column_stack([values[:, a, b] for a, b in pairs]),
         list(domains),
-        [f"{a} → {b}" for a, b in pairs],
+        [f"{names[a]} → {names[b]}" for a, b in pairs],
     )
     table = _most_unusual(table, (table - table.mean()).abs().max(axis=1))
     title = "Each edge's weight in each domain"

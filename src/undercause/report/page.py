@@ -1,5 +1,9 @@
 """The report as one HTML file, and its short form for notebooks."""
 
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -10,6 +14,7 @@ from undercause import __version__
 from undercause.analysis.findings import Findings
 from undercause.analysis.verdicts import DOUBTS, VERDICTS
 from undercause.data.container import Data
+from undercause.errors import DataWarning
 from undercause.report import checks, diagram, grids, traces
 from undercause.report.chart import WIDE, Chart, as_uri
 from undercause.report.subject import Fitted, domains_of, findings_of, innovations_of, latents_of
@@ -41,7 +46,8 @@ class Verdict(NamedTuple):
 
 def page(model: Fitted, data: Data) -> str:
     findings = findings_of(model)
-    latents, noise = latents_of(model, data), innovations_of(model, data)
+    with _noted() as doubts:
+        latents, noise = latents_of(model, data), innovations_of(model, data)
     charts = _charts_of_fit(model)
     close_up = traces.close_up(latents, data)
     if findings.graph.lags:
@@ -63,7 +69,7 @@ def page(model: Fitted, data: Data) -> str:
         checked_rows=len(noise.rows),
         meanings=_meanings(findings),
         notes=findings.notes,
-        new_notes=[note for note in data.notes if note not in findings.notes],
+        new_notes=[note for note in data.notes + doubts if note not in findings.notes],
         settings=model.get_params() | {"random_state": findings.facts["seed"]},
         version=__version__,
     )
@@ -79,14 +85,29 @@ def card(model: Fitted) -> str:
     )
 
 
+@contextmanager
+def _noted() -> Iterator[list[str]]:
+    """Keep the warnings on the data for the page too, since its reader may not be its writer."""
+    notes: list[str] = []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", DataWarning)
+        yield notes
+    # A warning on all rows comes again on the sample of them, with other counts.
+    first = {re.sub(r"[\d,]+", "", str(warning.message)): warning for warning in reversed(caught)}
+    for warning in reversed(first.values()):
+        warnings.warn(warning.message, stacklevel=5)
+        if warning.category is DataWarning:
+            notes.append(str(warning.message))
+
+
 def _charts_of_fit(model: Fitted) -> dict[str, Chart]:
     findings, fitted = findings_of(model), model._fitted()
     graph = findings.graph
-    charts = {
-        "diagram": diagram.diagram(findings),
-        "loadings": grids.loadings(findings),
-        "training": checks.training(findings),
-    }
+    charts = {"diagram": diagram.diagram(findings)}
+    if findings.facts["encoder"] != "none":
+        charts["loadings"] = grids.loadings(findings)
+    if findings.tables["history"]["step"].max() > 0:
+        charts["training"] = checks.training(findings)
     if len(graph.latents) > 2 and len(graph.edges):
         charts["matrix"] = diagram.matrix(findings)
     if len(findings.diagnosis.changes) > 1:

@@ -43,7 +43,11 @@ def draw_recovery(model: Fitted, truth: Simulation, path: Path) -> None:
         recovered.legend(keys, ["true", "found"], ncols=2, frameon=False, fontsize=SMALL, **below)
 
         diagram(findings).draw(graph)
-        titles = ("Recorded channels", "Hidden variables", "Their causal graph")
+        titles = (
+            "Recorded channels",
+            "Hidden variables",
+            "Causal graph" + ", with lags" * bool(findings.graph.lags),
+        )
         for ax, title in zip(figure.axes, titles, strict=True):
             ax.set_title(title, fontsize=11)
         figure.savefig(path, format="png", dpi=100, metadata={"Software": None})

@@ -8,6 +8,7 @@ import pandas as pd
 
 from undercause.analysis.findings import Findings
 from undercause.data.container import Data
+from undercause.data.gaps import split_labels
 from undercause.errors import InputError
 from undercause.model.fitted import Model
 
@@ -20,6 +21,8 @@ class Fitted(Protocol):
     def _fitted(self) -> Model: ...
 
     def transform(self, X: Any) -> Any: ...
+
+    def innovations(self, X: Any) -> Any: ...
 
     def get_params(self) -> dict[str, Any]: ...
 
@@ -56,12 +59,11 @@ def domains_of(model: Fitted, data: Data) -> np.ndarray:
 
 def innovations_of(model: Fitted, data: Data) -> Innovations:
     """Of a long recording, stretches from all over it: neighbours are needed, all rows are not."""
-    names, fitted = findings_of(model).graph.latents, model._fitted()
-    rows, ends = fitted.rows_of(data)
-    if len(ends) > STRETCHES * STRETCH:
-        starts = np.linspace(0, len(ends) - STRETCH, STRETCHES).astype(int)
-        ends = ends[(starts[:, None] + np.arange(STRETCH)).ravel()]
-    with np.errstate(over="ignore", invalid="ignore"):
-        noise = fitted.terms(rows, ends).noise
-    finite = np.isfinite(noise).all(axis=0)
-    return Innovations(names, noise[:, finite], ends[finite])
+    names, rows = findings_of(model).graph.latents, np.arange(len(data))
+    if len(data) > STRETCHES * STRETCH:
+        starts = np.linspace(0, len(data) - STRETCH, STRETCHES).astype(int)
+        rows = (starts[:, None] + np.arange(STRETCH)).ravel()
+        data = data._take(rows, sequences=split_labels(data.sequences[rows], np.diff(rows) > 1))
+    noise = model.innovations(data).T
+    known = ~np.isnan(noise).any(axis=0)
+    return Innovations(names, noise[:, known], rows[known])

@@ -18,7 +18,6 @@ from undercause.report.chart import (
     WIDE,
     Chart,
     in_natural_order,
-    label,
     labels,
     room,
     tidy,
@@ -31,7 +30,7 @@ SPANS_MOST = 60
 
 def lanes(ax: Axes, names: Sequence[object], x: str) -> None:
     """Lane i is centred on −i, and is one unit high."""
-    ax.set_yticks(-np.arange(len(names)), labels(names, 14))
+    ax.set_yticks(-np.arange(len(names)), labels(names, 18))
     ax.set_ylim(0.5 - len(names), 0.5)
     tidy(ax, x, spines=("bottom",))
     ax.tick_params(axis="y", length=0)
@@ -111,11 +110,12 @@ def over_time(latents: pd.DataFrame, data: Data, rows: slice = slice(None)) -> C
             at, shown = decimate(x, values, buckets)
         else:
             at, shown = np.insert(x, breaks, np.nan), np.insert(values, breaks, np.nan, axis=0)
+        width = 1.5 if len(x) > 30 * buckets else 0.9  # Wide enough to close up into a band.
         for lane, column in enumerate(shown.T):
             y = in_lane(column, lane, low[lane], high[lane])
             gaps = np.isnan(np.r_[np.nan, y, np.nan])
             alone = gaps[:-2] & gaps[2:] & ~gaps[1:-1]  # A line would not show these.
-            ax.plot(at, y, color=BLUE, lw=0.9, marker=".", markersize=2, markevery=alone.tolist())
+            ax.plot(at, y, ".-", color=BLUE, lw=width, markersize=2, markevery=alone.tolist())
         lanes(ax, list(latents.columns), "" if kind == "date" else kind)
         _ranges(ax, low, high)
         ax.margins(x=0.004)
@@ -151,7 +151,7 @@ def _shade_domains(ax: Axes, x: np.ndarray, domains: np.ndarray) -> None:
         if i % 2:
             ax.axvspan(edges[i], edges[i + 1], color=PALE, linewidth=0, zorder=0)
         if letters[i] >= min(len(str(domains[start])), 7) + 0.5:
-            name, middle = label(domains[start], int(letters[i])), (edges[i] + edges[i + 1]) / 2
+            name, middle = labels([domains[start]], int(letters[i]))[0], edges[i : i + 2].mean()
             ax.text(middle, 1.005, name, transform=place, ha="center", va="bottom", fontsize=SMALL)
 
 
