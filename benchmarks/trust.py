@@ -41,7 +41,7 @@ def _chosen_size(problem: Drawn) -> int:
     prepared = prepare(problem.data, problem.estimator.lags_)
     count = prepared.sides.n_domains
     recipe = recipes.temporal_recipe(prepared) if prepared.lags else recipes.GaussianRecipe(count)
-    return choose_size(prepared, recipe, Effort("auto", None, None, -1, 0), Progress(False)).count
+    return choose_size(prepared, recipe, Effort("auto", None, None, -1, 0), Progress(False)).number
 
 
 @click.command()

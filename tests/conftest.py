@@ -22,7 +22,9 @@ def real_data() -> Path:
 @pytest.fixture(scope="session")
 def system():
     """Three nonlinearly mixed latents that a default fit recovers."""
-    return uc.datasets.simulate("trajectories", random_state=0, n_latents=3, n_sequences=60)
+    return uc.datasets.simulate(
+        "trajectories", random_state=0, n_latents=3, n_sequences=60, noise="laplace"
+    )
 
 
 @pytest.fixture(scope="session")
@@ -70,3 +72,14 @@ def jostle():
         return jax.tree.map(lambda leaf: leaf + size * rng.normal(size=leaf.shape), tree)
 
     return jostle
+
+
+@pytest.fixture(scope="session")
+def cells():
+    """A chain of three latents under 30 conditions, the first of which has no edges."""
+    return uc.datasets.simulate("trees", random_state=0, anchor="reference", n_rows=600)
+
+
+@pytest.fixture(scope="session")
+def suave(cells):
+    return uc.SuaVE(3, reference=0, random_state=0).fit(cells.data)

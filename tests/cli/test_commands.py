@@ -44,6 +44,9 @@ def test_fit_writes_its_results(fitted):
         "model.safetensors",
         "latents.csv",
         "edges.csv",
+        "graph.graphml",
+        "graph.dot",
+        "report.html",
     }
     latents = pd.read_csv(out / "latents.csv")
     assert list(latents) == ["sequence", "tick", "who", "z0", "z1"]

@@ -15,7 +15,9 @@ def saved(plant_model, tmp_path):
     return path
 
 
-@pytest.mark.parametrize(("model", "truth"), [("tdrl", "system"), ("plant_model", "plant")])
+@pytest.mark.parametrize(
+    ("model", "truth"), [("tdrl", "system"), ("plant_model", "plant"), ("suave", "cells")]
+)
 def test_a_loaded_model_is_identical(model, truth, request, tmp_path):
     model, data = request.getfixturevalue(model), request.getfixturevalue(truth).data
     model.save(tmp_path / "m")

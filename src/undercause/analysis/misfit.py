@@ -49,7 +49,7 @@ def past_misfit(u: np.ndarray, ends: np.ndarray, runs: np.ndarray, lags: int) ->
             past = np.stack([u[:, now - lag] for lag in range(1, reach + 1)], axis=1)
             # All latents' pasts would be too many predictors for few rows, so ask its own too.
             own = [_in_either(u[[i]][:, now], np.vstack([p, p**2])) for i, p in enumerate(past)]
-            return np.maximum(np.concatenate(own), _in_either(u[:, now], np.vstack(past)))
+            return np.maximum(np.concatenate(own), _in_either(u[:, now], np.concatenate(past)))
     return np.zeros(len(u))
 
 

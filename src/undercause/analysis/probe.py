@@ -72,7 +72,7 @@ class Probe:
         return self._loss(self._without_source(source, lags))
 
     def linear_gain(self, latent: int, lag: int, parents: np.ndarray) -> np.ndarray:
-        """What a latent's own past adds to a linear prediction from `parents`, `[lag − 1, source]`."""
+        """What a latent's own past adds to a linear prediction from the marked lagged `parents`."""
         values = self.windows.values
         now = self._within_domains(values[0, [latent]])[0]
 

@@ -21,8 +21,8 @@ def sharpness(probe: Probe) -> tuple[np.ndarray, np.ndarray]:
     """
     residual, log_scale = probe.residuals(probe.windows)
     z, n = probe.windows.values[0], len(residual)
-    versions = [(residual, log_scale)]
-    versions.append(tuple(map(np.stack, zip(*map(_levelled, z, residual, log_scale), strict=True))))
+    levelled = np.stack(list(map(_levelled, z, residual, log_scale)), axis=1)
+    versions = [(residual, log_scale), (levelled[0], levelled[1])]
     loss, needed = np.full((n, n), np.inf), np.zeros((n, n))
     for residual, log_scale in versions:
         size = np.maximum(residual.std(axis=1, keepdims=True), 1e-12)

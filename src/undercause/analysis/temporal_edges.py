@@ -37,7 +37,7 @@ def temporal_edges(
 
     # Likewise latents that drift together stand in for each other. One that is left without its
     # own past gets it back if that predicts it, given just the accepted parents.
-    for latent in np.flatnonzero(~accepted.diagonal(axis1=1, axis2=2).any(axis=0)):
+    for latent in np.flatnonzero(~accepted.diagonal(axis1=1, axis2=2).any(axis=0)).tolist():
         for lag in lags:
             gain, p = mean_and_p(best.linear_gain(latent, lag, accepted[:, :, latent]))
             if gain > floor and p < OWN_PAST_LEVEL:

@@ -43,7 +43,7 @@ def temporal_evidence(
     smooth = [(echo > least) & (misfits["lags"] > r2) for least, r2 in OVERSAMPLED]
     doubts = {"oversampled": np.any(smooth, axis=0)}
     if given:
-        return Evidence(signal, np.ones(n), np.arange(n), np.ones(n), misfits, doubts)
+        return Evidence(signal, np.ones(n), np.arange(n), np.ones(n), misfits, doubts, given=True)
 
     sample = spread(np.flatnonzero(prepared.runs >= 0), 5_000)
     z, others = latents[sample], [peer.latents(sample) for peer in peers]

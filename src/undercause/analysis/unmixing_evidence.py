@@ -63,7 +63,7 @@ def unmixing_evidence(
     same_step, pairs = misfit.same_step_misfit(misfit.normal_scores(noise))
     misfits = {"nonlinear": same_step}
     if others is None:
-        return Evidence(signal, np.ones(n), np.arange(n), np.ones(n), misfits, {})
+        return Evidence(signal, np.ones(n), np.arange(n), np.ones(n), misfits, {}, given=True)
 
     peers, resamples, rivals, unpulled = others
     by_peers = np.median(agreement.agreements(z, peers), axis=0) if peers else np.full(n, np.nan)

@@ -87,6 +87,7 @@ class Evidence:
     misfits: dict[str, np.ndarray]
     doubts: dict[str, np.ndarray]
     more: dict[str, np.ndarray] = field(default_factory=dict)
+    given: bool = False  # The latents are the channels themselves.
 
 
 def verdicts(evidence: Evidence, names: tuple[str, ...], roles: list[str]) -> pd.DataFrame:
@@ -106,7 +107,9 @@ def verdicts(evidence: Evidence, names: tuple[str, ...], roles: list[str]) -> pd
             verdict = "unidentified"
         doubts = doubts[:1] if doubts and doubts[0] in FATAL else doubts
         group = group if doubts else [names[i]]
-        reason = _reason(verdict, doubts, group, repeats)
+        reason = _reason(verdict, doubts, group, repeats and "one restart" not in doubts, n)
+        if evidence.given and not doubts:
+            reason = "It is a channel as you gave it, and the model fits it."
         rows.append((verdict, reason, ", ".join(doubts), ", ".join(group)))
     table = pd.DataFrame(
         rows, pd.Index(names, name="latent"), ["verdict", "reason", "doubts", "group"]
@@ -117,16 +120,17 @@ def verdicts(evidence: Evidence, names: tuple[str, ...], roles: list[str]) -> pd
     return table.assign(signal=evidence.signal, misfit=misfit, **evidence.more)
 
 
-def _reason(verdict: str, doubts: list[str], group: list[str], repeats: bool) -> str:
+def _reason(verdict: str, doubts: list[str], group: list[str], repeats: bool, n: int) -> str:
     if not doubts:
         return "It carries signal, no blend fits as well, other fits agree, and the model fits it."
     told = [" ".join(DOUBTS[doubt]) for doubt in doubts[:TOLD_MOST]]
     if doubts[0] in FATAL:
         safe = "Do not interpret it."
     elif len(group) > 1 and repeats:
-        safe = f"Still safe: {', '.join(group)} taken together as a group, and the scores."
+        members = "all the latents" if len(group) == n > 4 else ", ".join(group)
+        safe = f"Still safe: {members} taken together as a group, and scores and forecasts."
     elif verdict == "partial":
         safe = f"Still safe: {group[0]} as a description of the data, in a group of its own."
     else:
-        safe = "Still safe: scores and predictions, which do not depend on how latents are split."
+        safe = "Still safe: scores and forecasts, which do not depend on how latents are split."
     return " ".join([*told, safe])

@@ -117,7 +117,9 @@ def _with_time(data: Data, timed: list[Timed]) -> Data:
     )
 
 
-def align(data: Data, channels: Sequence[str], *, named: bool) -> np.ndarray:
+def align(
+    data: Data, channels: Sequence[str], *, named: bool, who: str = "the model"
+) -> np.ndarray:
     """The values in the order of the fitted `channels`: by name if both sides have names."""
     have = [*data.channels, *data.set_aside]
     # Made-up names are positions in a file, and still hold after one side has lost a column.
@@ -129,7 +131,7 @@ def align(data: Data, channels: Sequence[str], *, named: bool) -> np.ndarray:
         return _by_name(values, [*data.channels, *back], channels, "channel")
     if len(data.channels) != len(channels):
         raise InputError(
-            f"X has {len(data.channels)} features, but the model is expecting {len(channels)} "
+            f"X has {len(data.channels)} features, but {who} is expecting {len(channels)} "
             "features as input. Pass the channels that it was fitted on, in the same order."
         )
     return data.values

@@ -48,7 +48,7 @@ def trees(
     if anchor == "reference":
         weights[0] = 0
     if anchor == "covariate":
-        slope, wave, rate = (rng.uniform(*span, (n, n)) for span in ((0.5, 2), (-1, 1), (2, 5)))
+        slope, wave, rate = (rng.uniform(a, b, (n, n)) for a, b in ((0.5, 2), (-1, 1), (2, 5)))
         weights = graph * (slope * u[:, None, None] + wave * np.sin(rate * u[:, None, None]))
     system = Mechanisms(weights, rng.uniform(-2, 2, (count, n)), rng.uniform(0.01, 3, (count, n)))
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import NotFittedError
+from threadpoolctl import threadpool_limits
 
 from undercause.analysis.diagnosis import Diagnosis
 from undercause.analysis.findings import Findings
@@ -77,7 +78,8 @@ class Estimator(Viewing, TransformerMixin, BaseEstimator, ABC):
         seen = list(
             dict.fromkeys(data.notes + ([] if isinstance(X, Data) and X.notes else audit(data)))
         )
-        with Progress(self.verbose) as progress:
+        # The matrices are small, and BLAS threads that wait for a busy core slow them badly.
+        with Progress(self.verbose) as progress, threadpool_limits(1):
             model, findings = self._fit(data, effort, progress)
         for note in findings.notes:
             warnings.warn(note, FitWarning, stacklevel=2)
@@ -96,11 +98,11 @@ class Estimator(Viewing, TransformerMixin, BaseEstimator, ABC):
                 )
             n = len(kept)
         size = choose_size(prepared, recipe, effort, progress) if n is None else Size(n)
-        check_limit("latents", size.count)
-        check_size(prepared, size.count)
-        if len(prepared.ends) < ROWS_PER_LATENT * size.count:
+        check_limit("latents", size.number)
+        check_size(prepared, size.number)
+        if len(prepared.ends) < ROWS_PER_LATENT * size.number:
             prepared.notes.append(
-                f"{len(prepared.ends):,} usable rows are very few for n_latents={size.count}; "
+                f"{len(prepared.ends):,} usable rows are very few for n_latents={size.number}; "
                 "expect the latents and edges to differ from fit to fit."
             )
         return size

@@ -46,12 +46,7 @@ def forecast(
     else:
         domains = np.full(n_samples, known)
     latest, codes, leftovers, _ = model.unmix(rows.windows(np.array([count - 1]), lags - 1))
-    state = State(
-        *(
-            np.repeat(np.concatenate([part, part[-1:]]), n_samples, axis=-1)
-            for part in (latest.values, codes, leftovers)
-        )
-    )
+    state = State(*(np.repeat(p, n_samples, axis=-1) for p in (latest.values, codes, leftovers)))
     lagged = scenario.lagged(given[count - lags :], lags, n_samples)
     latents, x = roll_out(model, state, lagged, domains, held[..., None], rng)
     samples = model.channels.restore(x.transpose(2, 0, 1))

@@ -73,7 +73,7 @@ class SuaVE(CausalEstimator):
         reference = self._reference(prepared)
         _check_domains(prepared, 1, reference)
         size = self._size(prepared, GaussianRecipe(prepared.sides.n_domains), effort, progress)
-        n = size.count
+        n = size.number
         prepared.notes.extend(_check_domains(prepared, n, reference))
         anchor = _anchor(prepared, reference)
         model, findings = fit_weight_variant(prepared, n, anchor, floor, effort, progress)
@@ -111,7 +111,7 @@ class SuaVE(CausalEstimator):
             )
         at = (u.reshape(-1, count) - sides.centre) / sides.scale
         known = self.weights_[: len(places)]
-        weights = weights_at(places, known, -sides.centre / sides.scale, at)
+        weights = weights_at(places, known, -(sides.centre / sides.scale)[None], at)
         return weights[0] if single else weights
 
 

@@ -84,7 +84,7 @@ class TDRL(CausalEstimator):
         given_lags = arguments.count_or_auto("lags", self.lags, 1)
         prepared = prepare(data, given_lags or 1)
         size = self._size(prepared, temporal_recipe(prepared), effort, progress)
-        n = size.count
+        n = size.number
         special = (settings.n_changing or 0) + settings.n_observation
         if special > n:
             raise InputError(
@@ -99,7 +99,7 @@ class TDRL(CausalEstimator):
         lags = Size(prepared.lags)
         if given_lags is None:
             lags = choose_lags(data, prepared, n, settings.min_strength, effort, progress)
-            prepared = replace(prepare(data, lags.count), notes=prepared.notes)
+            prepared = replace(prepare(data, lags.number), notes=prepared.notes)
         model, findings = fit_temporal(prepared, n, settings, effort, progress)
         return model, with_choices(findings, prepared, size_evidence=size, lag_evidence=lags)
 

@@ -48,8 +48,8 @@ def fit_weight_variant(
     peers = []
     for peer in search.peers[:PEERS_MOST]:
         start = _carried_over(best, solutions[0], peer, sample)
-        found = unmixer_for(prepared, peer, anchor, progress).polish(start)
-        peers.append(_unmixed(peer, found).forward(peer.view.codes.T)[0].T)
+        own = unmixer_for(prepared, peer, anchor, progress).polish(start)
+        peers.append(_unmixed(peer, own).forward(peer.view.codes.T)[0].T)
     rows = held_out(prepared, latents, large)
     edges = same_step_edges(rows, [held_out(prepared, z, large) for z in peers], floor)
     ends = prepared.ends

@@ -71,4 +71,4 @@ def _jacobians(restart: Restart, y: np.ndarray) -> np.ndarray:
     ]
     jacobians = np.stack(columns).T
     # With more channels than latents, QR keeps lengths and angles in a square matrix.
-    return jacobians if restart.view.leftover is None else np.linalg.qr(jacobians, mode="r")
+    return jacobians if restart.view.leftover is None else np.linalg.qr(jacobians).R

@@ -98,7 +98,7 @@ class GaussianRecipe:
             return Run(model, scores, [(0, np.nan, float(scores.mean()))])
         domains = rows.domains[task.train]
         large = np.bincount(domains)[domains] >= fewest_rows(rows.values.shape[1])
-        # The anchor is as good as the encoder is on the reference's rows, so those count more.
+        # The anchor is only as good as the encoder is on the reference's rows: weigh them up.
         extra = [task.train[domains == self.reference]] * min(4, self.n_domains // 7)
         grouped = replace(
             task, train=np.concatenate([task.train[large], *extra]), group=model.group

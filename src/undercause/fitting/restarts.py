@@ -23,6 +23,7 @@ ROUND = 4
 EXTRA_ROUNDS = 3
 TIE = 0.01  # nats a row, for each latent
 TIE_ERRORS = 3
+BEND_ROWS = 15  # Held-out rows for each latent, below which a bend must win outright.
 
 Discord = Callable[["Restart", "Restart"], float]
 
@@ -169,12 +170,13 @@ def _ranked(results: list[Restart | str], discord: Discord) -> Search:
         )
     restarts.sort(key=lambda restart: -restart.score)
     # Among fits that the likelihood cannot tell apart, the most central is the most repeatable,
-    # and a linear one that matches it is the simplest.
+    # and a linear one is the simplest. With few rows it is also the safest beyond them.
     tied = [restart for restart in restarts if ties(restarts[0], restart)]
     best = tied[0]
     if len(tied) > 2:
         best = min(tied, key=lambda a: sum(discord(a, b) for b in tied if b is not a))
-    best = next((r for r in tied if r.family == "linear" and discord(best, r) <= 1), best)
+    few = len(best.scores) < BEND_ROWS * best.view.codes.shape[1]
+    best = next((r for r in tied if r.family == "linear" and (few or discord(best, r) <= 1)), best)
     return Search([best, *(restart for restart in restarts if restart is not best)], notes)
 
 

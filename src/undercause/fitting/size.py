@@ -26,7 +26,7 @@ SIZES = (2, 3, 4, 6, 8, 12, 16, 24, 32)
 class Size(NamedTuple):
     """A number, and if it was chosen, the evidence and a sentence on it."""
 
-    count: int
+    number: int
     evidence: pd.DataFrame | None = None
     note: str | None = None
 
@@ -37,7 +37,7 @@ def choose_size(prepared: Prepared, recipe: Recipe, effort: Effort, progress: Pr
     rank = min(rank_of(prepared), len(prepared.split.train) // 2, MAX_LATENTS)
     table = _best_spectrum(prepared, rank)
     if table["candidate"].any():
-        n = int(table["gap"].where(table["candidate"]).idxmax())
+        n = 1 + int(table["gap"].where(table["candidate"]).argmax())
         return Size(
             n,
             table,
@@ -56,6 +56,18 @@ def _best_spectrum(prepared: Prepared, rank: int) -> pd.DataFrame:
     axes = principal_axes(prepared, 1).rotation[: min(rank, AXES)]
     pools = {min(size, len(prepared.ends)) for size in POOLS}
     tables = [_spectrum(prepared, axes, spread(prepared.ends, size)) for size in sorted(pools)]
+    few = len(axes) <= FEW_CHANNELS
+    for table in tables:
+        # With few channels a latent too many costs little, so signal at any scale saves one.
+        signal = (
+            pd.concat([t["signal"] for t in tables], axis=1).max(axis=1) if few else table["signal"]
+        )
+        later = signal[::-1].cummax()[::-1].shift(-1)
+        quiet = (later < NOISE_SIGNAL) & (signal > 2 * later.abs())
+        # The smallest of many sample variances fall off steeply by chance alone.
+        leading = few | (table.index <= len(table) / 2)
+        enough = len(prepared.ends) >= NEIGHBOURS
+        table["candidate"] = (table["gap"] > GAP) & quiet & leading & enough
     return max(tables, key=lambda table: (table["gap"] * table["candidate"]).fillna(0).max())
 
 
@@ -84,11 +96,6 @@ def _spectrum(prepared: Prepared, axes: np.ndarray, ends: np.ndarray) -> pd.Data
         pd.RangeIndex(1, len(power) + 1, name="n_latents"),
     )
     table["gap"] = table["local_variance"] / table["local_variance"].shift(-1)
-    later_signal = table["signal"][::-1].cummax()[::-1].shift(-1)
-    # The smallest of many sample variances fall off steeply by chance alone.
-    leading = (table.index <= len(power) / 2) | (len(power) <= FEW_CHANNELS)
-    quiet = (later_signal < NOISE_SIGNAL) & (table["signal"] > 2 * later_signal.abs())
-    table["candidate"] = (table["gap"] > GAP) & quiet & leading & (count == NEIGHBOURS)
     return table
 
 

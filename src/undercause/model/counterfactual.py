@@ -14,44 +14,54 @@ def counterfactual(
     Only descendants are computed anew, so all else stays exactly as recorded. The first rows of a
     sequence have no past to infer their noise from; there, only the held latents move.
     """
-    code, leftover = (part.T for part in model.reduction.split(rows.values.T))
-    z = model.flow.forward(code.T)[0].T
-    real = [rows._replace(values=part) for part in (z, code, leftover)]
-    new_z, new_code, new_leftover = other = [rows._replace(values=r.values.copy()) for r in real]
-    moved = ~np.isnan(held) & (runs >= 0)[:, None]
-    touched = np.zeros(len(z), dtype=bool)
-    for place, ends in _by_place(runs, model.lags):
-        new_z.values[ends] = np.where(moved[ends], held[ends], z[ends])
-        if place >= model.lags:
-            windows, reached = new_z.windows(ends, model.lags), _reached(moved, ends, adjacency)
-            if reached.any():
-                noise = model.prior.noise_and_log_prob(real[0].windows(ends, model.lags))[0]
-                drawn = model.prior.from_noise(windows, noise, held[ends].T)
-                drawn = _within(drawn, model.latent_range, z[ends].T).T
-                new_z.values[ends] = np.where(reached & ~moved[ends], drawn, new_z.values[ends])
-                moved[ends] |= reached
-        touched[ends] = moved[ends].any(axis=1) | (
-            touched[ends - 1] if place and model.lags else False
-        )
-        if not len(ends := ends[touched[ends]]):
-            continue
-        new_code.values[ends] = model.flow.inverse(new_z.values[ends].T).T
-        if model.leftover is not None and place >= model.lags:
-            before, after = (_leftover_mean(model, *parts[1:], ends) for parts in (real, other))
-            shifted = leftover[ends].T + after - before
-            new_leftover.values[ends] = _within(shifted, model.leftover_range, leftover[ends].T).T
+    code, leftover = model.reduction.split(rows.values.T)
+    places = _by_place(runs, model.lags)
+    held = np.where((runs >= 0)[:, None], held, np.nan)
+    real = rows._replace(values=model.flow.forward(code)[0].T)
+    z, touched = _latents(model, real, places, adjacency, held)
+
+    new_code, new_leftover = code.copy(), leftover.copy()
+    new_code[:, touched] = model.flow.inverse(z[touched].T)
+    if model.leftover is not None:
+        # The regression is linear, so the change in its inputs gives the change in the leftover.
+        moves = rows._replace(values=(new_code - code).T)
+        shifts = rows._replace(values=np.zeros(leftover.T.shape))
+        for ends in places[model.lags :]:
+            inputs = [part.windows(ends, model.lags) for part in (moves, shifts)]
+            shift = model.leftover.response(inputs[0].values, inputs[1].values)
+            before = leftover[:, ends]
+            new_leftover[:, ends] = _within(before + shift, model.leftover_range, before)
+            shifts.values[ends] = (new_leftover[:, ends] - before).T
+            touched[ends] |= shift.any(axis=0)
     change = np.zeros_like(rows.values)
-    rebuilt = model.reduction.join(new_code.values[touched].T, new_leftover.values[touched].T)
+    rebuilt = model.reduction.join(new_code[:, touched], new_leftover[:, touched])
     change[touched] = rebuilt.T - rows.values[touched]
     return change
 
 
-def _by_place(runs: np.ndarray, lags: int) -> list[tuple[int, np.ndarray]]:
+def _latents(
+    model: Model, real: Rows, places: list[np.ndarray], adjacency: np.ndarray, held: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The latents as they would have been, and the rows in which any of them moved."""
+    moved, z = ~np.isnan(held), real.values
+    other = real._replace(values=np.where(moved, held, z))
+    for ends in places[model.lags :]:
+        reached = _reached(moved, ends, adjacency) & ~moved[ends]
+        if reached.any():
+            noise = model.prior.noise_and_log_prob(real.windows(ends, model.lags))[0]
+            drawn = model.prior.from_noise(other.windows(ends, model.lags), noise, held[ends].T)
+            drawn = _within(drawn, model.latent_range, z[ends].T).T
+            other.values[ends] = np.where(reached, drawn, other.values[ends])
+            moved[ends] |= reached
+    return other.values, moved.any(axis=1)
+
+
+def _by_place(runs: np.ndarray, lags: int) -> list[np.ndarray]:
     """The usable rows, grouped by their place in their run. Without lags, all go at once."""
     rows = np.flatnonzero(runs >= 0)
     places = (np.arange(len(rows)) - np.searchsorted(runs[rows], runs[rows])) * (lags > 0)
     ordered = rows[np.argsort(places, kind="stable")]
-    return list(enumerate(np.split(ordered, np.cumsum(np.bincount(places))[:-1])))
+    return np.split(ordered, np.cumsum(np.bincount(places))[:-1]) if len(rows) else []
 
 
 def _reached(moved: np.ndarray, ends: np.ndarray, adjacency: np.ndarray) -> np.ndarray:
@@ -66,11 +76,3 @@ def _reached(moved: np.ndarray, ends: np.ndarray, adjacency: np.ndarray) -> np.n
 
 def _within(values: np.ndarray, limits: np.ndarray, real: np.ndarray) -> np.ndarray:
     return np.clip(values, np.minimum(limits[0], real), np.maximum(limits[1], real))
-
-
-def _leftover_mean(model: Model, codes: Rows, leftovers: Rows, ends: np.ndarray) -> np.ndarray:
-    assert model.leftover is not None
-    windows = codes.windows(ends, model.lags)
-    return model.leftover.mean(
-        windows.values, leftovers.windows(ends, model.lags).values, windows.covariates
-    )

@@ -46,7 +46,8 @@ class Model:
         return len(self.reduction.spread)
 
     def values_of(self, data: Data) -> np.ndarray:
-        values = align(data, self.channels.names, named=self.channels.named)
+        who = "TDRL" if self.lags else "SuaVE"
+        values = align(data, self.channels.names, named=self.channels.named, who=who)
         self.channels.warn_if_far(values)
         return values
 

@@ -61,6 +61,12 @@ class Leftover:
         mean = self.weights @ predictors(codes, leftovers, covariates)
         return mean + self.carry * leftovers[1] if len(leftovers) > 1 else mean
 
+    def response(self, codes: np.ndarray, leftovers: np.ndarray) -> np.ndarray:
+        """How the mean moves when the codes and past leftovers move by these amounts."""
+        moves = predictors(codes, leftovers, np.empty((0, codes.shape[-1])))[:-1]
+        move = self.weights[:, : len(moves)] @ moves
+        return move + self.carry * leftovers[1] if len(leftovers) > 1 else move
+
     def log_prob(
         self, codes: np.ndarray, leftovers: np.ndarray, covariates: np.ndarray
     ) -> np.ndarray:

@@ -1,22 +1,20 @@
 """Run a model forwards: draw noise, and turn it into latents and channels."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from undercause.data.windows import Windows
-from undercause.model.fitted import Model
+from undercause.model.fitted import Model, chunks
 
 
 class State(NamedTuple):
-    """Several runs' latest rows, as `[lag, variable, run]`. Lag 0 is the row being made."""
+    """Several runs' latest rows, as `[lag, variable, run]`. The latest comes first."""
 
     latents: np.ndarray
     codes: np.ndarray
     leftovers: np.ndarray
-
-    def advanced(self) -> "State":
-        return State(*(np.roll(part, 1, axis=0) for part in self))
 
 
 def resting_state(model: Model, runs: int) -> State:
@@ -40,26 +38,38 @@ def roll_out(
     a latent is left alone. Everything stays within its training range, widened by a tenth, since
     beyond it nothing holds the networks and runs would diverge.
     """
-    steps, runs = len(held), len(domains)
-    latents = np.empty((steps, model.n_latents, runs))
-    channels = np.empty((steps, len(model.reduction.rotation), runs))
+    lags, (steps, _, runs) = model.lags, held.shape
+    latents, codes, leftovers = (
+        np.concatenate([part[:lags][::-1], np.zeros((steps, *part.shape[1:]))]) for part in state
+    )
+
+    def window(series: np.ndarray, step: int) -> np.ndarray:
+        return series[step : step + lags + 1][::-1]
+
     noises = model.prior.sample_noise(steps, runs, rng)
-    z_range, b_range = _including(model.latent_range, state.latents), None
-    if model.leftover is not None:
-        b_range = _including(model.leftover_range, state.leftovers)
+    limits = _including(model.latent_range, state.latents)
     for step in range(steps):
-        state = state.advanced()
-        windows = Windows(state.latents, covariates[step], domains)
+        windows = Windows(window(latents, step), covariates[step], domains)
         z = model.prior.from_noise(windows, noises[step], held[step])
-        state.latents[0] = latents[step] = np.where(np.isnan(held[step]), np.clip(z, *z_range), z)
-        state.codes[0] = model.flow.inverse(state.latents[0])
-        if model.leftover is not None and b_range is not None:
-            leftover = model.leftover.mean(state.codes, state.leftovers, covariates[step])
-            state.leftovers[0] = np.clip(
-                leftover + model.leftover.noise.sample(runs, rng), *b_range
+        latents[lags + step] = np.where(np.isnan(held[step]), np.clip(z, *limits), z)
+    codes[lags:] = _all_steps(model.flow.inverse, latents[lags:])
+
+    if model.leftover is not None:
+        limits = _including(model.leftover_range, state.leftovers)
+        for step in range(steps):
+            mean = model.leftover.mean(
+                window(codes, step), window(leftovers, step), covariates[step]
             )
-        channels[step] = model.reduction.join(state.codes[0], state.leftovers[0])
-    return latents, channels
+            leftovers[lags + step] = np.clip(mean + model.leftover.noise.sample(runs, rng), *limits)
+    return latents[lags:], _all_steps(model.reduction.join, codes[lags:], leftovers[lags:])
+
+
+def _all_steps(apply: Callable[..., np.ndarray], *series: np.ndarray) -> np.ndarray:
+    """Apply a map of variables × rows to arrays `[step, variable, run]`."""
+    steps, _, runs = series[0].shape
+    flat = [part.swapaxes(0, 1).reshape(part.shape[1], steps * runs) for part in series]
+    pieces = [apply(*(part[:, rows] for part in flat)) for rows in chunks(steps * runs)]
+    return np.hstack(pieces).reshape(-1, steps, runs).swapaxes(0, 1)
 
 
 def _including(limits: np.ndarray, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

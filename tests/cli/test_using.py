@@ -1,0 +1,58 @@
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+import undercause as uc
+from undercause.cli import commands
+
+
+def run(*arguments):
+    return CliRunner().invoke(commands, [str(argument) for argument in arguments])
+
+
+@pytest.fixture
+def files(system, tdrl, tmp_path):
+    tdrl.save(tmp_path / "model.safetensors")
+    frame = pd.DataFrame(system.data.values[:250], columns=["x0", "x1", "x2"])
+    frame.insert(0, "time", pd.date_range("2024-01-01", periods=250, freq="h"))
+    frame.to_csv(tmp_path / "run.csv", index=False)
+    return tmp_path / "model.safetensors", tmp_path / "run.csv"
+
+
+def test_score_writes_surprise_beside_the_time(files, system, tdrl, tmp_path):
+    result = run("score", *files, "-o", tmp_path / "out.csv")
+    assert "of 248 scored rows raise an alarm" in result.stdout
+    table = pd.read_csv(tmp_path / "out.csv")
+    assert {"time", "alarm", "latent", "channels"} <= set(table)
+    np.testing.assert_allclose(table["surprise"], -tdrl.score_samples(system.data.values[:250]))
+
+
+def test_forecast_continues_the_clock(files, system, tdrl, tmp_path):
+    assert (
+        run("forecast", *files, "--steps", 4, "--do", "z1=1.5", "-o", tmp_path / "f").exit_code == 0
+    )
+    table = pd.read_csv(tmp_path / "f")
+    expected = tdrl.forecast(system.data.values[:250], 4, do={"z1": 1.5}, random_state=0)
+    np.testing.assert_allclose(table[["x0", "x1", "x2"]], expected.mean)
+    assert table["time"][0] == "2024-01-11 10:00:00"
+    assert (table["x0_q05"] < table["x0_q95"]).all()
+    assert run("forecast", *files, "--steps", 4, "--do", "z1", "-o", tmp_path / "g").exit_code == 2
+
+
+def test_adapt_saves_a_model_that_knows_the_domain(files, tmp_path):
+    assert run("adapt", *files, "--as-domain", "june", "-o", tmp_path / "new").exit_code == 0
+    assert uc.load(tmp_path / "new").domains_ == ["training", "june"]
+    result = run("score", tmp_path / "new", files[1], "--as-domain", "may", "-o", tmp_path / "s")
+    assert "does not know the domain(s) 'may'" in result.stderr
+
+
+def test_fit_takes_suave_and_its_reference(tmp_path):
+    truth = uc.datasets.simulate("trees", random_state=0, mixing="linear", anchor="reference")
+    frame = pd.DataFrame(truth.data.values, columns=["a", "b", "c"]).assign(dish=truth.data.domains)
+    frame.to_csv(tmp_path / "cells.csv", index=False)
+    common = ("fit", tmp_path / "cells.csv", "--model", "suave", "--domain", "dish", "-o", tmp_path)
+    assert "--lags does not apply" in run(*common, "--lags", 3).stderr
+    result = run(*common, "--reference", 0, "--mixing", "linear", "--seed", 0)
+    assert result.stdout.startswith("Verdict: Every latent is identified (3 of 3)")
+    assert pd.read_csv(tmp_path / "edges.csv")["lag"].tolist() == [0, 0]
