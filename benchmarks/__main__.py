@@ -31,7 +31,7 @@ def main(patterns: tuple[str, ...], seeds: int, first_seed: int, fresh: bool, ea
         for seed, figures in zip(wanted, results(name, PROBLEMS[name], wanted, fresh), strict=True)
     ]
     table = pd.DataFrame(rows).set_index(["problem", "seed"])
-    table = table if each else table.groupby("problem", sort=False).mean()
+    table = table if each else table.groupby("problem", sort=False).mean(numeric_only=True)
     whole = dict.fromkeys(("seconds", "peak_mb"), "{:.0f}".format)
     click.echo(table.to_string(float_format="{:.4f}".format, formatters=whole, na_rep=""))
 

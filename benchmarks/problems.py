@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from benchmarks import mixed_recordings, real_use, recovery, use, walking
+from benchmarks import mixed_recordings, real_use, real_verdicts, recovery, use, walking
 
 PROBLEMS: dict[str, Callable[[int], dict[str, float]]] = {
     **{name: partial(recovery.temporal, name) for name in ("fixed", "changing", "modular")},
@@ -24,6 +24,7 @@ PROBLEMS: dict[str, Callable[[int], dict[str, float]]] = {
     "sachs": mixed_recordings.sachs,
     "walking-likelihood": walking.likelihood,
     "walking-agreement": walking.agreement,
+    **{f"verdicts-{name}": partial(real_verdicts.verdicts, name) for name in real_verdicts.SETS},
     "use-intervals-effects": use.intervals_and_effects,
     "use-adaptation": use.adaptation,
     "forecast-walking": real_use.walking_forecasts,

@@ -39,6 +39,4 @@ found = {
 }
 print(model.summary(), end="\n\n")
 for name, latents in found.items():
-    print(
-        f"{name}: mean correlation with the signals {uc.metrics.mcc(signals, latents, 'pearson'):.2f}"
-    )
+    print(f"{name}: correlation with the signals {uc.metrics.mcc(signals, latents, 'pearson'):.2f}")

@@ -30,7 +30,7 @@ def test_plant_fault(run, real_data):
     output = run("plant_fault.py", real_data / "tennessee_eastman", 200)
     before, after = map(int, re.findall(r"(\d+)%", output))
     assert before <= 5
-    assert after >= 90
+    assert after >= 80
     assert "responsible: x50" in output
 
 

@@ -8,10 +8,9 @@ class SuaVE(uc.SuaVE):
     """The checks pass no domains and few rows, so here scaled copies of the rows make some."""
 
     def _fit(self, data, effort, progress):
-        if len(data) > 1:
-            values = np.vstack([scale * data.values for scale in (1, 1.1, 2, 2.1)])
-            domains = np.arange(len(values)) // (2 * len(data))
-            data = uc.Data(values, data.channels if data.named else None, domains=domains)
+        values = np.vstack([scale * data.values for scale in (1, 1.1, 2, 2.1)[: len(data)]])
+        domains = np.arange(len(values)) // (2 * len(data))
+        data = uc.Data(values, data.channels if data.named else None, domains=domains)
         return super()._fit(data, effort, progress)
 
 

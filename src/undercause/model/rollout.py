@@ -38,7 +38,7 @@ def roll_out(
     a latent is left alone. Everything stays within its training range, widened by a tenth, since
     beyond it nothing holds the networks and runs would diverge.
     """
-    lags, (steps, _, runs) = model.lags, held.shape
+    lags, steps, runs = model.lags, len(held), len(domains)
     latents, codes, leftovers = (
         np.concatenate([part[:lags][::-1], np.zeros((steps, *part.shape[1:]))]) for part in state
     )
