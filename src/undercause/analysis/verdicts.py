@@ -22,7 +22,7 @@ DOUBTS = {
     ),
     "few rows": (
         "There are too few rows to pin it down.",
-        "Record more, or ask for fewer latents.",
+        "Record more.",
     ),
     "few domains": (
         "The domains are too few or too alike for this many latents.",
@@ -68,7 +68,6 @@ DOUBTS = {
     "one restart": ("There was only one fit, so nothing confirms it.", "Raise n_restarts=."),
 }
 FATAL = ("no signal", "no change")
-MISFITS = ("lags", "hidden", "regime", "same step", "nonlinear")
 TOLD_MOST = 3
 
 
@@ -123,6 +122,8 @@ def verdicts(evidence: Evidence, names: tuple[str, ...], roles: list[str]) -> pd
 def _reason(verdict: str, doubts: list[str], group: list[str], repeats: bool, n: int) -> str:
     if not doubts:
         return "It carries signal, no blend fits as well, other fits agree, and the model fits it."
+    if "oversampled" in doubts:  # More lags would only model the filter better.
+        doubts = [doubt for doubt in doubts if doubt != "lags"]
     told = [" ".join(DOUBTS[doubt]) for doubt in doubts[:TOLD_MOST]]
     if doubts[0] in FATAL:
         safe = "Do not interpret it."
