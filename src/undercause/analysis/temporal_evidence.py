@@ -59,7 +59,7 @@ def temporal_evidence(
     groups = connected_components(ties & np.outer(has_signal, has_signal))[1]
     doubts |= {
         "no signal": ~has_signal,
-        "few rows": few | (unresolved & ~flat).any(axis=1),
+        "few rows": few | (unresolved.any(axis=1) & ~flat.any(axis=1)),
         "flat": flat.any(axis=1),
         "restarts differ": agrees < AGREES,
     }
