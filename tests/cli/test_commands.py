@@ -132,6 +132,13 @@ def test_the_command_that_simulate_prints_runs(tmp_path):
     assert (tmp_path / "my data" / "fit" / "model.safetensors").exists()
 
 
+def test_simulate_sends_same_step_problems_to_suave(tmp_path):
+    options = ("--set", "anchor=reference", "--set", "n_rows=20")
+    printed = run("simulate", "trees", *options, "-o", tmp_path).stdout
+    assert "--model suave --reference 0" in printed
+    assert "--domain domain" in printed
+
+
 def test_simulate_names_what_is_wrong(tmp_path):
     assert "'trajectories'" in run("simulate", "nonsense", "-o", tmp_path).stderr
     assert run("simulate", "trajectories", "-o", tmp_path, "--set", "colour=red").exit_code == 2

@@ -81,7 +81,10 @@ def simulate(problem: str, out: Path, seed: int, settings: tuple[str, ...], forc
         write_csv(pd.DataFrame({"latent": names, "role": list(truth.roles)}), below / "roles.csv")
 
     words = ["undercause", "fit", str(out / "data.csv"), "--latents", str(len(names))]
-    words += ["--lags", str(max(len(truth.adjacency) - 1, 1))]
+    lags = len(truth.adjacency) - 1
+    words += ["--lags", str(lags)] if lags else ["--model", "suave"]
+    if _options(settings).get("anchor") == "reference":
+        words += ["--reference", "0"]
     if count := list(truth.roles).count("observation"):
         words += ["--observation", str(count)]
     words += [word for name in side for word in (f"--{name}", name)]
