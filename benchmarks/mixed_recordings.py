@@ -39,8 +39,13 @@ def hidden(truth: uc.Data, seed: int) -> uc.Data:
     return uc.Data(x, sequences=truth.sequences, domains=truth.domains)
 
 
+def textbook_graph() -> np.ndarray:
+    """The reference edges among `REGIONS`. Only their skeleton is scored."""
+    return _graph(list(REGIONS), [pair.split("-") for pair in TEXTBOOK_LOOP.split()])
+
+
 def fmri(seed: int) -> dict[str, float]:
-    return _recover(fmri_regions(), [pair.split("-") for pair in TEXTBOOK_LOOP.split()], seed)
+    return _recover(fmri_regions(), textbook_graph(), seed)
 
 
 def sachs(seed: int) -> dict[str, float]:
@@ -48,14 +53,18 @@ def sachs(seed: int) -> dict[str, float]:
     reagents = uc.read(folder / SACHS_CELLS).channels[11:]
     graph = (folder / "sachs.2005.ground.truth.graph.txt").read_text()
     cells = uc.read(folder / SACHS_CELLS, domain=reagents)
-    return _recover(cells, re.findall(r"(\w+) --> (\w+)", graph), seed)
+    return _recover(cells, _graph(cells.channels, re.findall(r"(\w+) --> (\w+)", graph)), seed)
 
 
-def _recover(truth: uc.Data, pairs: list, seed: int) -> dict[str, float]:
-    n, data = len(truth.channels), hidden(truth, seed)
-    reference = np.zeros((n, n), dtype=bool)
+def _graph(names: list[str], pairs: list) -> np.ndarray:
+    graph = np.zeros((len(names), len(names)), dtype=bool)
     for pair in pairs:
-        reference[tuple(map(truth.channels.index, pair))] = True
+        graph[tuple(map(names.index, pair))] = True
+    return graph
+
+
+def _recover(truth: uc.Data, reference: np.ndarray, seed: int) -> dict[str, float]:
+    n, data = len(truth.channels), hidden(truth, seed)
     model = uc.SuaVE(n, random_state=seed)
     seconds = timed_fit(model, data)
     partner, correlations = uc.metrics.match(truth.values, model.transform(data), "pearson")

@@ -26,11 +26,16 @@ class Dynamics:
     sizes: np.ndarray  # [domain, latent]
     laplace: np.ndarray  # [latent]
 
-    def step(self, past: np.ndarray, domains: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Draw the next latents from `past`, runs × lags × latents with the oldest step first."""
+    def moments(self, past: np.ndarray, domains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The next step's mean and standard deviation, before any same-step effects."""
         effects = np.tanh(past[:, ::-1])
         mean = np.einsum("rls,rlst->rt", effects, self.weights[domains]) + self.offsets[domains]
         size = self.sizes[domains] * np.exp(np.einsum("rls,lst->rt", effects, self.spread))
+        return mean, size
+
+    def step(self, past: np.ndarray, domains: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Draw the next latents from `past`, runs × lags × latents with the oldest step first."""
+        mean, size = self.moments(past, domains)
         heavy = rng.laplace(scale=np.sqrt(0.5), size=mean.shape)
         noise = np.where(self.laplace, heavy, rng.normal(size=mean.shape))
         return (mean + size * noise) @ np.linalg.inv(np.eye(len(self.laplace)) - self.same_step)
