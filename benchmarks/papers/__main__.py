@@ -58,7 +58,7 @@ def main(
     """Fit each TABLE's methods to its rows, and print their means beside the published figures.
 
     Each fit is saved as it comes, so a stopped run resumes, and tables share the fits that they
-    have in common. Seconds are a fit's wall time, with any compilation.
+    have in common. Seconds are a fit's CPU time, with any compilation.
     """
     if show and fresh:
         raise click.UsageError("--show runs nothing, so it cannot go with --fresh.")

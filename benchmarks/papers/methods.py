@@ -48,7 +48,7 @@ def measure(problem: Problem, name: str, seed: int, quick: bool) -> dict[str, An
     if name == "rotation":
         return theory.rotation_figures(truth, seed)
     model = _estimator(problem, name, truth.latents.shape[1], seed, quick)
-    start = time.perf_counter()
+    start = time.process_time()
     try:
         model.fit(truth.data)
     except uc.InputError as error:
@@ -56,7 +56,7 @@ def measure(problem: Problem, name: str, seed: int, quick: bool) -> dict[str, An
         if method.needs_domains and truth.data.domains is None:
             return {"not_applicable": str(error)}
         raise
-    figures: dict[str, Any] = {"seconds": time.perf_counter() - start}
+    figures: dict[str, Any] = {"seconds": time.process_time() - start}
 
     latents = np.asarray(model.transform(truth.data))
     correlation = "spearman" if problem.temporal else "pearson"
@@ -79,6 +79,7 @@ def _estimator(problem: Problem, name: str, n_latents: int, seed: int, quick: bo
         if not problem.temporal:
             options["networks"] = "suave"
         return getattr(uc.baselines, method.baseline)(n_latents, **options)
+    options["n_jobs"] = 1  # So that this process's CPU time is the whole cost.
     if quick:
         options |= {"n_restarts": 1} | ({"mixing": "linear"} if name == "default" else {})
     if name == "elbo" and problem.source == "modular":

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from undercause.errors import DataWarning, FitError, FitWarning, InputError, UndercauseWarning
 
 if TYPE_CHECKING:
-    from undercause import datasets, metrics
+    from undercause import baselines, datasets, metrics
     from undercause.data.container import Data
     from undercause.estimators.loading import load
     from undercause.estimators.suave import SuaVE
@@ -29,6 +29,7 @@ __all__ = [
     "SuaVE",
     "UndercauseWarning",
     "__version__",
+    "baselines",
     "datasets",
     "load",
     "metrics",
@@ -43,7 +44,12 @@ _HOMES = {
     "load": "estimators.loading",
     "read": "readers",
 }
-_SUBMODULES = {"datasets": "datasets", "metrics": "metrics", "plot": "report.plot"}
+_SUBMODULES = {
+    "baselines": "baselines",
+    "datasets": "datasets",
+    "metrics": "metrics",
+    "plot": "report.plot",
+}
 
 if not TYPE_CHECKING:  # Type checkers would otherwise accept any misspelt name.
 

@@ -30,5 +30,7 @@ def search_tables(search: Search) -> dict[str, pd.DataFrame]:
     restarts = history.groupby("restart", sort=False).agg(
         encoder=("encoder", "first"), steps=("step", "max"), held_out=("held_out", "max")
     )
+    if search.best.beta is not None:
+        restarts["beta"] = [restart.beta for restart in search.restarts]
     history = history.sort_values(["restart", "step"], ignore_index=True)
     return {"history": history, "restarts": restarts}

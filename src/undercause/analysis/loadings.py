@@ -4,10 +4,10 @@ import numpy as np
 
 from undercause.data.channels import Channels
 from undercause.networks.flow import Flow
-from undercause.networks.reduction import Reduction
+from undercause.networks.reduction import AnyReduction
 
 
-def loadings(channels: Channels, reduction: Reduction, flow: Flow, z: np.ndarray) -> np.ndarray:
+def loadings(channels: Channels, reduction: AnyReduction, flow: Flow, z: np.ndarray) -> np.ndarray:
     """Channels × latents: a channel's mean move, in its standard deviations, per unit of a latent.
 
     `z` is latents × rows. Each move is taken across one unit around each row.

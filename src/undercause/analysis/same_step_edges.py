@@ -80,6 +80,13 @@ def same_step_edges(best: HeldOut, peers: Sequence[HeldOut], floor: float) -> Ed
     return EdgeEvidence(*(part[None] for part in (accepted, strength, p_value, stability, changes)))
 
 
+def thresholded_edges(rows: HeldOut, accepted: np.ndarray) -> EdgeEvidence:
+    """The evidence on edges that were chosen in another way."""
+    strength, p_value = _strengths(rows)
+    stability, changes = np.full_like(strength, np.nan), _changes(rows, accepted, MIN_STRENGTH)
+    return EdgeEvidence(*(part[None] for part in (accepted, strength, p_value, stability, changes)))
+
+
 def _strengths(rows: HeldOut) -> tuple[np.ndarray, np.ndarray]:
     n = len(rows.z)
     strength, p_value = np.zeros((n, n)), np.ones((n, n))

@@ -59,8 +59,7 @@ def unmixing_evidence(
     `alternatives`. It is None when the latents are given as the channels themselves."""
     graph, n = edges.accepted[0], z.shape[1]
     signal, changes = signals(rows, graph)
-    noise = np.stack([rows.noise(i, np.flatnonzero(graph[:, i]))[0] for i in range(n)])
-    same_step, pairs = misfit.same_step_misfit(misfit.normal_scores(noise))
+    same_step, pairs = _misfit(rows, graph)
     misfits = {"nonlinear": same_step}
     if others is None:
         return Evidence(signal, np.ones(n), np.arange(n), np.ones(n), misfits, {}, given=True)
@@ -91,3 +90,23 @@ def unmixing_evidence(
     }
     agrees = np.minimum(by_peers, by_resamples)
     return Evidence(signal, agrees, groups, together, misfits, doubts)
+
+
+def bound_evidence(
+    rows: HeldOut, edges: EdgeEvidence, z: np.ndarray, peers: Sequence[np.ndarray]
+) -> Evidence:
+    """The evidence on latents from the paper's bound, which no step has pinned down."""
+    graph, n = edges.accepted[0], z.shape[1]
+    signal, changes = signals(rows, graph)
+    agrees = np.median(agreement.agreements(z, peers), axis=0) if peers else np.full(n, np.nan)
+    ties = (agreement.confusions(z, peers) >= 0.5) & np.outer(changes, changes)
+    groups = connected_components(ties)[1]
+    doubts = {"no change": ~changes, "bound": np.full(n, True), "restarts differ": agrees < AGREES}
+    together = agreement.group_agreement(z, peers, groups)
+    misfits = {"nonlinear": _misfit(rows, graph)[0]}
+    return Evidence(signal, agrees, groups, together, misfits, doubts)
+
+
+def _misfit(rows: HeldOut, graph: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    noise = np.stack([rows.noise(i, np.flatnonzero(own))[0] for i, own in enumerate(graph.T)])
+    return misfit.same_step_misfit(misfit.normal_scores(noise))

@@ -20,6 +20,10 @@ DOUBTS = {
         "Its mechanism does not differ between domains, so nothing singles it out.",
         "Check the domain labels, add conditions that affect it, or for a time series use TDRL.",
     ),
+    "bound": (
+        "The paper's bound is met about as well by any linear blend of the latents.",
+        "Use the default method, which unmixes them.",
+    ),
     "few rows": (
         "There are too few rows to pin it down.",
         "Record more.",

@@ -38,7 +38,7 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "reference": ("--reference", {"metavar": "LABEL", "help": "SuaVE: a domain without edges."}),
     "min_strength": ("--min-strength", {"type": float, "help": "The weakest edge to accept."}),
     "mixing": ("--mixing", {"help": "How latents become channels, such as auto, linear or none."}),
-    "method": ("--method", {"help": "The training objective.  [default: likelihood]"}),
+    "method": ("--method", {"help": "likelihood, or the papers' elbo.  [default: likelihood]"}),
     "n_restarts": ("--restarts", _count("Fits from different starts; the best is kept.")),
     "max_steps": ("--max-steps", _count("The most training steps for each restart.")),
     "random_state": (

@@ -14,20 +14,30 @@ class Windows(NamedTuple):
 
 
 class Rows(NamedTuple):
-    """A whole recording, in NumPy or on a device, from which windows are cut as needed."""
+    """A whole recording, from which windows are cut as needed."""
 
     values: Any  # [row, variable]
     covariates: Any  # [row, covariate]
     domains: Any  # [row], as an index into the known domains
 
+    @property
+    def n_domains(self) -> int:
+        return int(self.domains.max()) + 1
+
+    def history_size(self, lags: int, n: int) -> int:
+        """The numbers in a window's history: `n` for each lag, and every step's covariates."""
+        return lags * n + (lags + 1) * self.covariates.shape[1]
+
     def windows(self, ends: Any, lags: int) -> Windows:
         rows = ends - np.arange(lags + 1)[:, None]
-        covariates = self.covariates[rows].swapaxes(1, 2)
-        return Windows(
-            self.values[rows].swapaxes(1, 2),
-            covariates.reshape((lags + 1) * covariates.shape[1], len(ends)),
-            self.domains[ends],
-        )
+        return windows_of(Rows(self.values[rows], self.covariates[rows], self.domains[ends]))
+
+
+def windows_of(cut: Rows) -> Windows:
+    """From values and covariates as `[lag, row, variable]`."""
+    steps, rows, count = cut.covariates.shape
+    covariates = cut.covariates.swapaxes(1, 2).reshape(steps * count, rows)
+    return Windows(cut.values.swapaxes(1, 2), covariates, cut.domains)
 
 
 def find_runs(usable: np.ndarray, sequences: np.ndarray, domains: np.ndarray | None) -> np.ndarray:

@@ -36,7 +36,7 @@ def adapted(model: Model, findings: Findings, data: Data, label: Any) -> tuple[M
     if len(ends) < needed:
         raise InputError(f"Too few rows to adapt: {len(ends)} are usable, and it needs {needed}.")
 
-    latents = model.flow.forward(model.reduction.split(rows.values.T)[0])[0].T
+    latents = model.flow.forward(model.reduction.code(rows.values.T))[0].T
     rows = rows._replace(values=latents)
     if model.lags:
         prior: Any = adapt_temporal(model.prior, rows, ends, model.lags)

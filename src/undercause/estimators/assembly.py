@@ -31,7 +31,7 @@ def oriented(prepared: Prepared, view: View, flow: Flow) -> tuple[Flow, np.ndarr
     Scale, sign and order mean nothing to the likelihood. Fixing them makes fits comparable.
     """
     x = prepared.exact[~np.isnan(prepared.exact[:, 0])]
-    codes = np.hstack([view.reduction.split(x[part].T)[0] for part in chunks(len(x))])
+    codes = np.hstack([view.reduction.code(x[part].T) for part in chunks(len(x))])
     flow = flow.standardised(codes)
     z = flow.forward(spread(codes.T, LOADING_ROWS).T)[0]
     moves = loadings(prepared.channels, view.reduction, flow, z)
@@ -110,7 +110,7 @@ def findings_of(
 
 def _facts(prepared: Prepared, search: Search, model: Model) -> dict[str, Any]:
     x = prepared.exact[spread(prepared.ends, 20_000)].T
-    rebuilt = model.reduction.join(model.reduction.split(x)[0])
+    rebuilt = model.reduction.join(model.reduction.code(x))
     return {
         "rows": len(prepared.runs),
         "usable_rows": len(prepared.ends),
@@ -120,7 +120,7 @@ def _facts(prepared: Prepared, search: Search, model: Model) -> dict[str, Any]:
         "domains": model.sides.n_domains,
         "normal": _normal(prepared, search.best.view, model),
         "encoder": search.best.family,
-        "curved_reduction": model.reduction.curve is not None,
+        "curved_reduction": getattr(model.reduction, "curve", None) is not None,
         "variance_explained": float(1 - ((x - rebuilt) ** 2).sum() / max((x**2).sum(), 1e-12)),
     }
 

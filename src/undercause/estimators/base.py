@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from threadpoolctl import threadpool_limits
 
@@ -22,6 +22,7 @@ from undercause.data.limits import check_limit
 from undercause.data.windows import window_ends
 from undercause.errors import DataWarning, FitWarning, InputError
 from undercause.estimators import arguments
+from undercause.estimators.sided import SIDE, SidedTransformer
 from undercause.estimators.viewing import Viewing
 from undercause.fitting.prepare import Prepared
 from undercause.fitting.progress import Progress
@@ -34,13 +35,10 @@ from undercause.report.summary import summary
 from undercause.storage.file import Saved, write_model
 
 ROWS_PER_LATENT = 100
-_SIDE = {"domains": True, "sequences": True, "covariates": True}
 
 
-class Estimator(Viewing, TransformerMixin, BaseEstimator, ABC):
-    __metadata_request__fit: ClassVar = _SIDE
-    __metadata_request__transform: ClassVar = _SIDE
-    __metadata_request__score: ClassVar = _SIDE
+class Estimator(Viewing, SidedTransformer, BaseEstimator, ABC):
+    __metadata_request__score: ClassVar = SIDE
 
     n_latents: int | str
     mixing: str
@@ -64,14 +62,19 @@ class Estimator(Viewing, TransformerMixin, BaseEstimator, ABC):
         covariates: Any = None,
     ) -> Self:
         """Find the latents and their graph. `y` is ignored."""
-        arguments.choice("method", self.method, ("likelihood",))
         effort = Effort(
             arguments.choice("mixing", self.mixing, ("auto", "linear", "none")),
             arguments.count_or_auto("n_restarts", self.n_restarts, 1),
             arguments.count_or_auto("max_steps", self.max_steps, 1),
             arguments.jobs(self.n_jobs),
             arguments.seed(self.random_state),
+            arguments.choice("method", self.method, ("likelihood", "elbo")),
         )
+        if effort.method == "elbo" and effort.mixing == "none":
+            raise InputError(
+                "method='elbo' trains an autoencoder, and mixing='none' leaves it nothing to "
+                "learn. Leave out one of the two."
+            )
         data, _ = gather(X, domains=domains, sequences=sequences, covariates=covariates)
         check_limit("channels", len(data.channels))
         check_limit("covariates", len(data.covariate_names))
@@ -129,19 +132,6 @@ class Estimator(Viewing, TransformerMixin, BaseEstimator, ABC):
         if not hasattr(self, "_model"):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return self._model
-
-    def fit_transform(
-        self,
-        X: Any,
-        y: Any = None,
-        *,
-        domains: Any = None,
-        sequences: Any = None,
-        covariates: Any = None,
-    ) -> Any:
-        """`fit`, then `transform` with the same side information."""
-        side = {"domains": domains, "sequences": sequences, "covariates": covariates}
-        return self.fit(X, **side).transform(X, **side)
 
     def transform(
         self, X: Any, *, domains: Any = None, sequences: Any = None, covariates: Any = None
@@ -232,12 +222,6 @@ class Estimator(Viewing, TransformerMixin, BaseEstimator, ABC):
         """Write the model to one safetensors file, which `undercause.load` opens."""
         saved = Saved(type(self).__name__, self.get_params(), self._fitted(), self._findings)
         write_model(saved, path, overwrite=overwrite)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        tags.input_tags.three_d_array = True
-        return tags
 
 
 def _check_finite(result: np.ndarray, excused: np.ndarray) -> None:

@@ -14,6 +14,7 @@ from undercause.errors import InputError, listing
 from undercause.estimators import arguments
 from undercause.estimators.assembly import with_choices
 from undercause.estimators.queries import CausalEstimator
+from undercause.estimators.variational_fit import WEIGHT_THRESHOLD, fit_triangular
 from undercause.estimators.weight_variant_fit import fit_weight_variant
 from undercause.fitting.anchoring import Anchor, large_domains
 from undercause.fitting.bins import binned
@@ -37,7 +38,8 @@ class SuaVE(CausalEstimator):
     Args:
         n_latents: How many latents to find.
         reference: The label of a domain in which the latents do not act on each other.
-        min_strength: The weakest edge to accept, in nats a row; None means 0.02.
+        min_strength: The weakest edge to accept, in nats a row; None means 0.02. With
+            method="elbo" it is the smallest weight instead, and None means 0.1.
 
     The other arguments are those of `TDRL`.
     """
@@ -68,7 +70,10 @@ class SuaVE(CausalEstimator):
         self.verbose = verbose
 
     def _fit(self, data: Data, effort: Effort, progress: Progress) -> tuple[Model, Findings]:
-        floor = arguments.floor("min_strength", self.min_strength, MIN_STRENGTH)
+        fit, usual = (fit_weight_variant, MIN_STRENGTH)
+        if effort.method == "elbo":
+            fit, usual = fit_triangular, WEIGHT_THRESHOLD
+        floor = arguments.floor("min_strength", self.min_strength, usual)
         prepared = _prepare(data)
         reference = self._reference(prepared)
         _check_domains(prepared, 1, reference)
@@ -76,7 +81,7 @@ class SuaVE(CausalEstimator):
         n = size.number
         prepared.notes.extend(_check_domains(prepared, n, reference))
         anchor = _anchor(prepared, reference)
-        model, findings = fit_weight_variant(prepared, n, anchor, floor, effort, progress)
+        model, findings = fit(prepared, n, anchor, floor, effort, progress)
         return model, with_choices(findings, prepared, size_evidence=size)
 
     def _reference(self, prepared: Prepared) -> int | None:

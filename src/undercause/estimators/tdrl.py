@@ -15,11 +15,12 @@ from undercause.errors import InputError
 from undercause.estimators import arguments, forecasting, scenario
 from undercause.estimators.assembly import with_choices
 from undercause.estimators.queries import CausalEstimator
-from undercause.estimators.temporal_fit import TemporalSettings, fit_temporal
+from undercause.estimators.temporal_fit import TemporalSettings, finish_temporal
+from undercause.estimators.variational_fit import temporal_bounds
 from undercause.fitting.prepare import prepare
 from undercause.fitting.progress import Progress
 from undercause.fitting.recipes import temporal_recipe
-from undercause.fitting.restarts import Effort
+from undercause.fitting.restarts import Effort, run_restarts
 from undercause.fitting.size import Size
 from undercause.model.fitted import Model
 from undercause.model.forecast import Forecast
@@ -38,7 +39,7 @@ class TDRL(CausalEstimator):
         n_observation: How many latents depend on the domain alone.
         min_strength: The weakest edge to accept, in nats a row; None means 0.05.
         mixing: "auto" for any invertible mixture, "linear", or "none" for the channels themselves.
-        method: The training objective.
+        method: "likelihood", or "elbo" for the paper's own, slower and less exact, recipe.
         n_restarts: Fits from different starts; "auto" adds more while the best ones disagree.
         max_steps: Training steps for each restart; "auto" adds more while the best ones disagree.
         random_state: The seed.
@@ -100,7 +101,11 @@ class TDRL(CausalEstimator):
         if given_lags is None:
             lags = choose_lags(data, prepared, n, settings.min_strength, effort, progress)
             prepared = replace(prepare(data, lags.number), notes=prepared.notes)
-        model, findings = fit_temporal(prepared, n, settings, effort, progress)
+        if effort.method == "elbo":
+            search = temporal_bounds(prepared, n, settings, effort, progress)
+        else:
+            search = run_restarts(prepared, n, temporal_recipe(prepared), effort, progress)
+        model, findings = finish_temporal(prepared, search, settings, effort, progress)
         return model, with_choices(findings, prepared, size_evidence=size, lag_evidence=lags)
 
     def _keep(self, model: Model, findings: Findings) -> None:

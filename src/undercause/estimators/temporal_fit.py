@@ -1,4 +1,4 @@
-"""The stages of a TDRL fit, in order."""
+"""The stages of a TDRL fit, once its encoders are trained."""
 
 from dataclasses import dataclass, replace
 
@@ -20,9 +20,8 @@ from undercause.estimators.assembly import (
 )
 from undercause.fitting.prepare import Prepared
 from undercause.fitting.progress import Progress
-from undercause.fitting.recipes import temporal_recipe
 from undercause.fitting.refit import refit_prior
-from undercause.fitting.restarts import Effort, run_restarts
+from undercause.fitting.restarts import Effort, Search
 from undercause.model.fitted import Model
 
 
@@ -33,10 +32,14 @@ class TemporalSettings:
     min_strength: float
 
 
-def fit_temporal(
-    prepared: Prepared, n: int, settings: TemporalSettings, effort: Effort, progress: Progress
+def finish_temporal(
+    prepared: Prepared,
+    search: Search,
+    settings: TemporalSettings,
+    effort: Effort,
+    progress: Progress,
 ) -> tuple[Model, Findings]:
-    search = run_restarts(prepared, n, temporal_recipe(prepared), effort, progress)
+    n = search.best.view.codes.shape[1]
     progress.plan("testing edges")
     best, view = probe(prepared, search.best), search.best.view
     roles = changes.assign_roles(best, settings.n_changing, settings.n_observation)

@@ -4,11 +4,12 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
+from undercause.analysis.evidence import EdgeEvidence
 from undercause.analysis.findings import Findings
-from undercause.analysis.same_step_edges import held_out, same_step_edges
+from undercause.analysis.same_step_edges import HeldOut, held_out, same_step_edges
 from undercause.analysis.unmixing_evidence import alternatives, signals, unmixing_evidence
 from undercause.analysis.variation import variation
-from undercause.analysis.verdicts import verdicts
+from undercause.analysis.verdicts import Evidence, verdicts
 from undercause.data.windows import spread
 from undercause.estimators.assembly import (
     PEERS_MOST,
@@ -22,11 +23,12 @@ from undercause.fitting.moments import domain_moments
 from undercause.fitting.prepare import Prepared
 from undercause.fitting.progress import Progress
 from undercause.fitting.recipes import GaussianRecipe
-from undercause.fitting.restarts import Effort, Restart, run_restarts
+from undercause.fitting.restarts import Effort, Restart, Search, run_restarts
 from undercause.fitting.unmix import Unmixing
 from undercause.fitting.weights import fit_mechanisms
 from undercause.model.fitted import Model
 from undercause.networks.flow import Flow
+from undercause.priors.weight_variant import WeightVariantPrior
 
 UNMIX = 1_000_000  # Keeps this stage's random numbers apart from every restart's.
 
@@ -52,27 +54,45 @@ def fit_weight_variant(
         peers.append(_unmixed(peer, own).forward(peer.view.codes.T)[0].T)
     rows = held_out(prepared, latents, large)
     edges = same_step_edges(rows, [held_out(prepared, z, large) for z in peers], floor)
-    ends = prepared.ends
-    moments = domain_moments(latents[ends].T, prepared.rows.domains[ends], prepared.sides.n_domains)
-    prior = fit_mechanisms(moments, edges.accepted[0], anchor.reference)
-    model = assemble(prepared, best.view, flow, prior)
+    model = assemble(prepared, best.view, flow, final_prior(prepared, latents, edges, anchor))
 
     names = latent_names(prepared, n, effort.mixing)
     if effort.mixing == "none":
         names = tuple(names[j] for j in np.abs(flow.last.weight).argmax(axis=1))
     progress.plan("diagnosing")
     varied = variation(rows.moments._replace(counts=unmixer.moments.counts), edges.accepted[0])
-    sample, others = spread(ends, 5_000), None
+    sample, others = spread(prepared.ends, 5_000), None
     if effort.mixing != "none":
         y = best.latents(sample)
         again = alternatives(unmixer, solutions, effort.rng(UNMIX, 1))
         others = [[z[sample] for z in peers], *([y @ s.matrix.T for s in kind] for kind in again)]
     anchored = anchor.kind != "tie-break"
     evidence = unmixing_evidence(rows, edges, varied, anchored, latents[sample], others)
-    roles = ["changing" if real else "fixed" for real in signals(rows, edges.accepted[0])[1]]
-    found = findings_of(prepared, search, model, latents, edges, verdicts(evidence, names, roles))
+    found = weight_variant_findings(prepared, search, model, latents, rows, edges, evidence, names)
     facts = {"anchor": anchor.kind, "places": anchor.places, "variation": asdict(varied)}
     return model, replace(found, facts=found.facts | facts, notes=found.notes + varied.shortfalls)
+
+
+def final_prior(
+    prepared: Prepared, latents: np.ndarray, edges: EdgeEvidence, anchor: Anchor
+) -> WeightVariantPrior:
+    ends = prepared.ends
+    moments = domain_moments(latents[ends].T, prepared.rows.domains[ends], prepared.sides.n_domains)
+    return fit_mechanisms(moments, edges.accepted[0], anchor.reference)
+
+
+def weight_variant_findings(
+    prepared: Prepared,
+    search: Search,
+    model: Model,
+    latents: np.ndarray,
+    rows: HeldOut,
+    edges: EdgeEvidence,
+    evidence: Evidence,
+    names: tuple[str, ...],
+) -> Findings:
+    roles = ["changing" if real else "fixed" for real in signals(rows, edges.accepted[0])[1]]
+    return findings_of(prepared, search, model, latents, edges, verdicts(evidence, names, roles))
 
 
 def _unmixed(restart: Restart, unmixing: Unmixing) -> Flow:

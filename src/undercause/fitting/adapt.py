@@ -15,6 +15,7 @@ from undercause.priors.domains import VECTOR_SIZE, DomainEffects
 from undercause.priors.temporal import TemporalPrior
 from undercause.priors.weight_variant import WeightVariantPrior
 from undercause.training.loop import Task, train
+from undercause.training.schedules import Cosine
 
 STEPS = 400
 FOLDS = 4
@@ -49,7 +50,9 @@ def adapt_temporal(prior: TemporalPrior, rows: Rows, ends: np.ndarray, lags: int
         variance = table.var(axis=1) + np.r_[np.full(VECTOR_SIZE, LEEWAYS[0]), each] ** 2
         start = NewDomain(centre, single, centre, 1 / (variance[:, None] * len(seen)))
         task = Task(rows, seen, seen[:2_000], lags)
-        return train(start, task, STEPS, np.random.default_rng(0), rate=0.1, decay=0.0).model
+        return train(
+            start, task, STEPS, np.random.default_rng(0), schedule=Cosine(0.1), decay=0.0
+        ).model
 
     fold, scores = folds(np.zeros(len(ends), int), FOLDS), np.zeros((len(LEEWAYS), n))
     for score, leeway in zip(scores, LEEWAYS, strict=True):

@@ -7,7 +7,7 @@ from undercause.data.splits import folds
 from undercause.data.windows import spread
 from undercause.fitting.prepare import Prepared
 from undercause.model.leftover import PREDICTORS_MOST, Leftover, TNoise, predictors
-from undercause.networks.reduction import Reduction
+from undercause.networks.reduction import AnyReduction
 
 FOLDS = 5
 WINDOWS_MOST = 20_000
@@ -17,14 +17,14 @@ SHRINKAGES = (0.0, 0.03, 0.1, 0.3, 1.0)
 NOISE_FLOOR = 1e-4
 
 
-def fit_leftover(prepared: Prepared, reduction: Reduction) -> tuple[Leftover | None, np.ndarray]:
+def fit_leftover(prepared: Prepared, reduction: AnyReduction) -> tuple[Leftover | None, np.ndarray]:
     """The leftover's model, and its cross-fitted log-density for every row (NaN if not scored).
 
     The held-out rows are always scored. No row's score comes from a fit that saw its own fold.
     """
     scores = np.zeros(len(prepared.runs))
-    n, width = len(reduction.spread), len(reduction.rotation)
-    if n == width:
+    n = len(reduction.spread)
+    if not reduction.n_leftover:
         return None, scores
     train, choose, test = prepared.split
     ends = np.sort(np.concatenate([spread(train, WINDOWS_MOST), choose, test]))

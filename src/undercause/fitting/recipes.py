@@ -14,6 +14,7 @@ from undercause.networks.flow import Flow
 from undercause.priors.temporal import search_prior
 from undercause.training.loop import Run, Task, train
 from undercause.training.objectives import GaussianProfile, Likelihood
+from undercause.training.schedules import Cosine
 
 OPENING = 0.3
 
@@ -103,7 +104,7 @@ class GaussianRecipe:
         grouped = replace(
             task, train=np.concatenate([task.train[large], *extra]), group=model.group
         )
-        return train(model, grouped, steps, rng, rate=6e-2, judge=judge, tick=tick)
+        return train(model, grouped, steps, rng, schedule=Cosine(6e-2), judge=judge, tick=tick)
 
     def discord(self, a: np.ndarray, b: np.ndarray) -> float:
         """By the smallest canonical correlation, since any affine map fits equally well."""

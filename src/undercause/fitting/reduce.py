@@ -11,9 +11,10 @@ from undercause.fitting.prepare import Prepared
 from undercause.fitting.progress import Progress
 from undercause.model.fitted import chunks
 from undercause.model.leftover import Leftover
-from undercause.networks.reduction import Reduction, curve
+from undercause.networks.reduction import AnyReduction, Reduction, curve
 from undercause.training.loop import Diverged, Task, train
 from undercause.training.objectives import Reconstruction
+from undercause.training.schedules import Cosine
 
 PCA_ROWS = 100_000
 RANK_TOLERANCE = 1e-10
@@ -30,15 +31,15 @@ class View:
     standardised channels, which can be compared between views.
     """
 
-    reduction: Reduction
+    reduction: AnyReduction
     leftover: Leftover | None
     codes: np.ndarray
     scores: np.ndarray
 
 
-def view_through(prepared: Prepared, reduction: Reduction) -> View:
+def view_through(prepared: Prepared, reduction: AnyReduction) -> View:
     x = prepared.rows.values
-    codes = np.concatenate([reduction.split(x[part].T)[0].T for part in chunks(len(x))])
+    codes = np.concatenate([reduction.code(x[part].T).T for part in chunks(len(x))])
     leftover, scores = fit_leftover(prepared, reduction)
     return View(reduction, leftover, codes, scores + reduction.log_det)
 
@@ -97,7 +98,7 @@ def curved(
     steps = min(CURVE_STEPS, max_steps or CURVE_STEPS)
     progress.plan("reducing the channels", steps)
     try:
-        run = train(start, task, steps, rng, rate=1e-2, decay=0.01, tick=progress.tick)
+        run = train(start, task, steps, rng, schedule=Cosine(1e-2), decay=0.01, tick=progress.tick)
     except Diverged:
         return None
     flat_error = -start.score(rows.windows(task.choose, 0)).mean()

@@ -10,6 +10,7 @@ from undercause.fitting.restarts import Effort
 from undercause.priors.temporal import TemporalPrior, temporal_prior
 from undercause.training.loop import Diverged, train
 from undercause.training.objectives import PriorLikelihood
+from undercause.training.schedules import Cosine
 
 REFIT = 1_000_000  # Keeps this stage's random numbers apart from every restart's.
 
@@ -34,7 +35,7 @@ def refit_prior(
     steps = min(steps, effort.max_steps or steps)
     progress.plan("refitting on the graph", steps)
     try:
-        return train(start, task, steps, rng, rate=1e-2, tick=progress.tick).model.prior
+        return train(start, task, steps, rng, schedule=Cosine(1e-2), tick=progress.tick).model.prior
     except Diverged as error:
         raise FitError(
             f"The refit on the accepted edges diverged: {error}. Look for extreme outliers."

@@ -37,6 +37,7 @@ class Effort:
     max_steps: int | None
     n_jobs: int | None
     seed: int
+    method: str = "likelihood"
 
     def rng(self, *purpose: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, *purpose])
@@ -52,6 +53,7 @@ class Restart:
     model: Any
     scores: np.ndarray
     curve: list[tuple[int, float, float]]
+    beta: float | None = None  # Set where the scores are a bound, not a likelihood.
 
     @property
     def score(self) -> float:

@@ -14,7 +14,7 @@ from undercause.data.windows import Rows, Windows, find_runs, window_ends
 from undercause.model.leftover import Leftover
 from undercause.model.sides import UNKNOWN, Sides
 from undercause.networks.flow import Flow
-from undercause.networks.reduction import Reduction
+from undercause.networks.reduction import AnyReduction
 
 CHUNK = 4096
 
@@ -31,7 +31,7 @@ class Terms(NamedTuple):
 class Model:
     channels: Channels
     sides: Sides
-    reduction: Reduction
+    reduction: AnyReduction
     flow: Flow
     prior: Any
     leftover: Leftover | None
@@ -55,7 +55,7 @@ class Model:
         """Rows × latents, from rows × channels in the user's units."""
         z = np.empty((len(values), self.n_latents))
         for part in chunks(len(values)):
-            code = self.reduction.split(self.channels.standardise(values[part]).T)[0]
+            code = self.reduction.code(self.channels.standardise(values[part]).T)
             z[part] = self.flow.forward(code)[0].T
         return z
 

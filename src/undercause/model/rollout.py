@@ -19,7 +19,7 @@ class State(NamedTuple):
 
 def resting_state(model: Model, runs: int) -> State:
     z = np.zeros((model.n_latents, runs))
-    leftover = np.zeros((len(model.reduction.rotation) - model.n_latents, runs))
+    leftover = np.zeros((model.reduction.n_leftover, runs))
     parts = (z, model.flow.inverse(z), leftover)
     return State(*(np.repeat(part[None], model.lags + 1, axis=0) for part in parts))
 

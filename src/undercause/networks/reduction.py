@@ -4,6 +4,7 @@ import equinox as eqx
 import numpy as np
 
 from undercause.networks.arrays import Array, fixed, namespace
+from undercause.networks.autoencoder import Autoencoder
 from undercause.networks.perceptron import Perceptron, perceptron
 
 
@@ -46,6 +47,15 @@ class Reduction(eqx.Module):
     def log_det(self) -> float:
         return float(-np.log(self.spread).sum())
 
+    @property
+    def n_leftover(self) -> int:
+        return len(self.rotation) - len(self.spread)
+
+    def code(self, x: Array) -> Array:
+        if self.curve is None:
+            return self.rotation[: len(self.spread)] @ x / self.spread
+        return self.split(x)[0]
+
     def split(self, x: Array) -> tuple[Array, Array]:
         turned = self.rotation @ x
         a, b = turned[: len(self.spread)] / self.spread, turned[len(self.spread) :]
@@ -54,6 +64,9 @@ class Reduction(eqx.Module):
     def join(self, code: Array, leftover: Array | None = None) -> Array:
         xp = namespace(code)
         if leftover is None:
-            leftover = xp.zeros((len(self.rotation) - len(code), code.shape[1]))
+            leftover = xp.zeros((self.n_leftover, code.shape[1]))
         a, b = (code, leftover) if self.curve is None else self.curve.inverse(code, leftover)
         return self.rotation.T @ xp.concatenate([a * self.spread, b])
+
+
+AnyReduction = Reduction | Autoencoder

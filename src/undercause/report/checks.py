@@ -13,6 +13,7 @@ from undercause.analysis.misfit import normal_scores
 from undercause.report.chart import BLUE, GREY, INK, PANEL, RED, SKY, SMALL, Chart, tidy
 from undercause.report.grids import grid
 from undercause.report.subject import Innovations
+from undercause.report.summary import measure
 from undercause.report.traces import lanes
 
 FEWEST_ROWS = 20
@@ -89,7 +90,7 @@ def training(findings: Findings) -> Chart:
             ax.set_ylim(low - 0.3 * (high - low), high + 0.08 * (high - low))
         ax.xaxis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5], integer=True))
         ax.legend(loc="lower right", fontsize=SMALL, edgecolor="none")
-        tidy(ax, "training step", "log-likelihood a row")
+        tidy(ax, "training step", f"{measure(findings)} a row")
 
     return Chart(draw, PANEL, 2.9, "The training curves of every restart")
 

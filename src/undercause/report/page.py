@@ -18,7 +18,7 @@ from undercause.errors import DataWarning
 from undercause.report import checks, diagram, grids, traces
 from undercause.report.chart import WIDE, Chart, as_uri
 from undercause.report.subject import Fitted, domains_of, findings_of, innovations_of, latents_of
-from undercause.report.summary import counted, headline, main_channels
+from undercause.report.summary import counted, headline, main_channels, measure
 
 PHONE = 3.7  # inches
 PIXELS = 96  # to an inch
@@ -131,6 +131,7 @@ def _facts(model: Fitted, charts: dict[str, Chart]) -> dict[str, Any]:
         "latents": table.to_dict("index"),
         "lags": findings.graph.lags,
         "facts": findings.facts,
+        "measure": measure(findings),
         "restarts": findings.tables["restarts"],
         "domains": len(findings.diagnosis.changes),
         "edges": edges.head(EDGES_MOST).to_dict("records"),

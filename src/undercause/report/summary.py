@@ -32,6 +32,11 @@ def main_channels(loadings: pd.Series, most: int = 3) -> str:
     return ", ".join(f"{name} {value:+.2f}" for name, value in top.items() if abs(value) >= 0.005)
 
 
+def measure(findings: Findings) -> str:
+    """What the restarts were scored by."""
+    return "bound" if "beta" in findings.tables["restarts"] else "log-likelihood"
+
+
 def _wrap(text: str, lead: str = "") -> str:
     return textwrap.fill(text, WIDTH, initial_indent=lead, subsequent_indent=" " * len(lead))
 
@@ -69,7 +74,7 @@ def _fit(estimator: str, findings: Findings) -> list[str]:
         ),
         _wrap(
             f"Fit: the best of {counted(len(restarts), 'restart')} has the encoder "
-            f"'{facts['encoder']}'{reduction}, and a held-out log-likelihood of "
+            f"'{facts['encoder']}'{reduction}, and a held-out {measure(findings)} of "
             f"{restarts['held_out'].iloc[0]:.2f} a row."
         ),
         *map(_wrap, facts["choices"]),

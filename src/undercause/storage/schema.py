@@ -16,6 +16,8 @@ from undercause.data.channels import Channels
 from undercause.model.fitted import Model
 from undercause.model.leftover import Leftover, TNoise
 from undercause.model.sides import Sides
+from undercause.networks.autoencoder import Autoencoder
+from undercause.networks.dense import Dense
 from undercause.networks.flow import Flow
 from undercause.networks.layers import CouplingStack, Hinge, HingeStack, Linear
 from undercause.networks.perceptron import Perceptron
@@ -36,6 +38,8 @@ _KINDS: dict[str, tuple[type, str]] = {
     "sides": (Sides, "domains covariates covariates_named centre scale bins"),
     "reduction": (Reduction, "rotation spread curve"),
     "curve": (Curve, "encoder decoder unit"),
+    "autoencoder": (Autoencoder, "encoder decoder units centre spread"),
+    "dense": (Dense, "weights biases"),
     "flow": (Flow, "body last offset"),
     "linear": (Linear, "matrix frozen"),
     "hinge": (Hinge, "knots"),

@@ -1,6 +1,6 @@
 """What the loop can train: anything with a score for each window, to be maximised."""
 
-from typing import Any, Protocol
+from typing import Any
 
 import equinox as eqx
 import numpy as np
@@ -9,10 +9,6 @@ from undercause.data.windows import Windows
 from undercause.networks.arrays import Array, fixed, namespace
 from undercause.networks.flow import Flow
 from undercause.networks.reduction import Curve
-
-
-class Objective(Protocol):
-    def score(self, windows: Windows) -> Array: ...
 
 
 class Likelihood(eqx.Module):

@@ -8,8 +8,6 @@ import optax
 
 from undercause.networks.arrays import Array, namespace
 
-_ADAM = optax.chain(optax.clip_by_global_norm(5.0), optax.scale_by_adam(b1=0.95, b2=0.99))
-
 
 def pack(model: Any) -> np.ndarray:
     return np.concatenate([leaf.ravel() for leaf in jax.tree.leaves(model)])
@@ -35,11 +33,14 @@ def decay_mask(model: Any) -> np.ndarray:
 
 
 def init(vector: np.ndarray) -> Any:
-    return jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), jax.eval_shape(_ADAM.init, vector))
+    shapes = jax.eval_shape(optax.scale_by_adam().init, vector)
+    return jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)
 
 
 def step(
-    vector: Array, gradient: Array, state: Any, rate: Array, decay: Array
+    vector: Array, gradient: Array, state: Any, rate: Array, decay: Array, adam: Array
 ) -> tuple[Array, Any]:
-    direction, state = _ADAM.update(gradient, state)
+    """`adam` holds the two moments' decays, and the longest gradient."""
+    gradient = optax.clip_by_global_norm(adam[2]).update(gradient, optax.EmptyState())[0]
+    direction, state = optax.scale_by_adam(adam[0], adam[1]).update(gradient, state)
     return vector - rate * (direction + decay * vector), state

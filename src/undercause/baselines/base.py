@@ -1,0 +1,125 @@
+"""What every baseline shares: the data's preparation, the papers' networks, and the loop."""
+
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from threadpoolctl import threadpool_limits
+
+from undercause.data.inputs import align, gather
+from undercause.data.windows import Rows, spread
+from undercause.errors import FitError, InputError
+from undercause.estimators import arguments
+from undercause.estimators.sided import SidedTransformer
+from undercause.fitting import published
+from undercause.fitting.prepare import prepare
+from undercause.fitting.progress import Progress
+from undercause.fitting.published import Paper
+from undercause.fitting.reduce import check_size
+from undercause.model.fitted import chunks
+from undercause.networks.autoencoder import autoencoder
+from undercause.training.loop import Diverged
+
+LONGEST_EPOCH = 1_000  # steps
+SCALING_ROWS = 50_000
+
+
+class Baseline(SidedTransformer, BaseEstimator, ABC):
+    """Args:
+    n_latents: How many latents to find.
+    networks: Whose networks and optimiser to use: the "tdrl" paper's or the "suave" paper's.
+    max_steps: The most training steps; "auto" is 50 epochs, with early stopping.
+    random_state: The seed.
+    verbose: Whether to show progress; "auto" does on a terminal or in a notebook.
+    """
+
+    _lags: ClassVar[int] = 0
+    _needs_domains: ClassVar[bool] = False
+    _samples: ClassVar[bool] = True
+
+    def __init__(
+        self,
+        n_latents: int,
+        *,
+        networks: str = "tdrl",
+        max_steps: int | str = "auto",
+        random_state: Any = None,
+        verbose: bool | str = "auto",
+    ) -> None:
+        self.n_latents = n_latents
+        self.networks = networks
+        self.max_steps = max_steps
+        self.random_state = random_state
+        self.verbose = verbose
+
+    @abstractmethod
+    def _start(self, paper: Paper, rows: Rows, rng: np.random.Generator) -> Any:
+        """An untrained objective."""
+
+    @abstractmethod
+    def _encoder(self, objective: Any) -> Any:
+        """The network whose leading outputs are the latents."""
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        domains: Any = None,
+        sequences: Any = None,
+        covariates: Any = None,
+    ) -> Self:
+        """Find the latents. `y` is ignored, and so are covariates by all but LEAP and GCL."""
+        n, name = arguments.count("n_latents", self.n_latents, 1), type(self).__name__
+        small = arguments.choice("networks", self.networks, ("tdrl", "suave")) == "suave"
+        paper = replace(
+            published.suave_paper(n) if small else published.TDRL, longest=LONGEST_EPOCH
+        )
+        steps = arguments.count_or_auto("max_steps", self.max_steps, 1)
+        rng = np.random.default_rng(arguments.seed(self.random_state))
+        data, _ = gather(X, domains=domains, sequences=sequences, covariates=covariates)
+        prepared = prepare(data, self._lags)
+        check_size(prepared, n)
+        if self._needs_domains and prepared.sides.n_domains < 2:
+            raise InputError(f"{name} learns from what differs between domains. Give domains=.")
+        units = published.units_of(prepared)
+        task = replace(prepared.task(prepared.rows.values * units.T), draws=n * self._samples)
+        steps = steps or paper.epochs * paper.epoch(len(task.train))
+        with Progress(self.verbose) as progress, threadpool_limits(1):
+            progress.plan("training", steps)
+            try:
+                run = paper.train(
+                    self._start(paper, task.rows, rng), task, steps, rng, progress.tick
+                )
+            except Diverged as error:
+                raise FitError(f"{name} diverged: {error}. Look for extreme outliers.") from None
+        sample = prepared.exact[spread(np.flatnonzero(prepared.runs >= 0), SCALING_ROWS)].T
+        self._channels, self._objective = prepared.channels, run.model
+        self._reduction = autoencoder(self._encoder(run.model), None, units, n, sample)
+        self.n_latents_, self.n_features_in_ = n, len(data.channels)
+        self.history_ = pd.DataFrame(run.curve, columns=["step", "training", "held_out"])
+        return self
+
+    def _check_fitted(self) -> None:
+        if not hasattr(self, "_reduction"):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+
+    def transform(
+        self, X: Any, *, domains: Any = None, sequences: Any = None, covariates: Any = None
+    ) -> Any:
+        """The latents, in the layout of `X`. A row with a missing cell comes back as NaN."""
+        self._check_fitted()
+        data, layout = gather(X, domains=domains, sequences=sequences, covariates=covariates)
+        channels = self._channels
+        values = align(data, channels.names, named=channels.named, who=type(self).__name__)
+        parts = [self._reduction.code(channels.standardise(values[p]).T) for p in chunks(len(data))]
+        return layout.restore(np.hstack(parts).T)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The latents' names."""
+        self._check_fitted()
+        return np.array([f"z{i}" for i in range(self.n_latents_)], dtype=object)
