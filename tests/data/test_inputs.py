@@ -59,7 +59,6 @@ def test_arguments_override_a_data_without_changing_it():
         (None, {}, "rows × channels"),
         (np.where(X == 5, np.inf, X), {}, "row index 2, column 'x1'"),
         (FRAME.assign(who="me"), {}, "'who'"),
-        (np.zeros((2, 4, 4, 3)), {}, "images"),
         ([[1, 2], [3]], {}, "same length"),
         ("walk.csv", {}, r"undercause\.read"),
         ([X, X[:, :1]], {}, r"X\[1\] has 1 columns"),

@@ -15,15 +15,18 @@ from undercause.data.checks import (
     column_names,
 )
 from undercause.data.gaps import split_labels
+from undercause.data.images import as_values, check_frames, colour_names, size_text
 from undercause.errors import InputError, listing
 
 
 class Data:
-    """Rows × channels, with one entry per row in each side array.
+    """Rows × channels, or a video's frames, with one entry per row in each side array.
 
     Attributes:
-        values: float32 if given so, otherwise float64; NaN where a cell is missing.
-        channels: The columns' names: `x0`, `x1`, … unless given or carried by a DataFrame.
+        values: float32 if given so, otherwise float64; NaN where a cell is missing. For video,
+            rows × height × width × colours, where bytes stay bytes.
+        channels: The columns' names: `x0`, `x1`, … unless given or carried by a DataFrame. For
+            video, the colours' names.
         named: Whether the names are the user's own. Only then are channels matched by name.
         sequences: Each row's sequence label, all 0 by default. A sequence is a run of equal labels.
         domains: Each row's domain label, or None.
@@ -53,14 +56,17 @@ class Data:
         origin: pd.DataFrame | None = None,
         set_aside: Mapping[str, np.ndarray] | None = None,
     ) -> None:
-        self.values: np.ndarray = as_numbers(values, "X")
-        check_table(self.values, "X")
-        rows = len(self.values)
+        self.values: np.ndarray = as_values(values, "X")
+        (check_frames if self.is_video else check_table)(self.values, "X")
+        rows, width = len(self.values), self.values.shape[-1]
         if channels is None:
             channels = column_names(values)
-        self.named: bool = channels is not None
-        self.channels: list[str] = _names(channels, self.values.shape[1], "x", "channel")
-        check_finite(self.values, self.channels, "X")
+        self.named: bool = channels is not None and not self.is_video
+        if channels is None and self.is_video:
+            channels = colour_names(width)
+        self.channels: list[str] = _names(channels, width, "x", "channel")
+        if not self.is_video:
+            check_finite(self.values, self.channels, "X")
 
         self.sequences: np.ndarray = (
             np.zeros(rows, dtype=np.int64)
@@ -98,13 +104,19 @@ class Data:
         """The shape of `values`."""
         return self.values.shape
 
+    @property
+    def is_video(self) -> bool:
+        """Whether each row is a frame."""
+        return self.values.ndim > 3
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.values, dtype=dtype, copy=copy)
 
     def __repr__(self) -> str:
         counts = {
             "rows": len(self),
-            "channels": len(self.channels),
+            "frame": self.is_video and size_text(self.shape).replace(" ", ""),
+            "channels": not self.is_video and len(self.channels),
             "sequences": 1 + int((self.sequences[1:] != self.sequences[:-1]).sum()),
             "domains": 0 if self.domains is None else len(np.unique(self.domains)),
             "covariates": len(self.covariate_names),
@@ -117,6 +129,11 @@ class Data:
 
         Absent side columns are left out. One whose name a channel has gets a trailing underscore.
         """
+        if self.is_video:
+            raise InputError(
+                f"These data are video frames of {size_text(self.shape)}, which make no table. "
+                "Use .values, .sequences, .times, .domains and .covariates."
+            )
         frame = pd.DataFrame(self.values, columns=self.channels, copy=True)
         side = [("sequence", self.sequences), ("time", self.times), ("domain", self.domains)]
         if self.covariates is not None:

@@ -22,6 +22,13 @@ from undercause.data.checks import (
 from undercause.data.container import Data
 from undercause.data.frames import Timed, take_time
 from undercause.data.gaps import split_labels
+from undercause.data.images import (
+    as_values,
+    check_frame_shape,
+    is_list_of_frames,
+    join_frames,
+    size_text,
+)
 from undercause.errors import DataWarning, InputError, listing
 
 _MAX_NOTES = 5
@@ -29,7 +36,7 @@ _MAX_NOTES = 5
 
 @dataclass(frozen=True)
 class Layout:
-    """How the rows of `X` were arranged: one table, a 3-D array, or a list of tables."""
+    """How the rows of `X` were arranged: as rows, an array of sequences, or a list of them."""
 
     kind: Literal["rows", "array", "list"]
     lengths: tuple[int, ...]
@@ -56,7 +63,14 @@ def gather(
             changes["covariate_names"] = None
         return (X._replace(**changes) if changes else X), Layout("rows", (len(X),))
 
-    if _is_list_of_tables(X):
+    timed: list[Timed] = []
+    channels = None
+    if is_list_of_frames(X) and not any(isinstance(item, Data) for item in X):
+        values, counts = join_frames(X, "X")
+        if counts is None:
+            return gather(values, domains=domains, sequences=sequences, covariates=covariates)
+        layout = Layout("list", counts)
+    elif _is_list_of_tables(X):
         timed = [take_time(table, f"X[{i}]") for i, table in enumerate(X)]
         values, channels, lengths = _join([item.table for item in timed], "X")
         layout = Layout("list", lengths)
@@ -65,21 +79,19 @@ def gather(
         if sequences is not None and isinstance(X, pd.DataFrame):
             sequences = as_labels(sequences, len(X), "sequences")
         timed = [take_time(X, "X", sequences)]
-        values, channels = as_numbers(timed[0].table, "X"), column_names(timed[0].table)
+        values, channels = as_values(timed[0].table, "X"), column_names(timed[0].table)
         if values.ndim > 3:
-            raise InputError(
-                f"X has shape {values.shape}, and images are not supported. Pass rows × channels "
-                "or sequences × steps × channels, with each frame flattened into a row."
-            )
-        if values.ndim < 3:
+            check_frame_shape(values.shape, "X")
+        if values.ndim not in (3, 5):
             data = Data(
                 values, channels, sequences=sequences, domains=domains, covariates=covariates
             )
             return _with_time(data, timed), Layout("rows", (len(data),))
-        count, steps, width = values.shape
+        count, steps, *row = values.shape
         layout = Layout("array", (steps,) * count)
-        values = values.reshape(count * steps, width)
-        check_table(values, "X")
+        values = values.reshape(count * steps, *row)
+        if values.ndim == 2:
+            check_table(values, "X")
 
     covariates, covariate_names = _sequence_covariates(covariates, layout)
     data = Data(
@@ -121,6 +133,11 @@ def align(
     data: Data, channels: Sequence[str], *, named: bool, who: str = "the model"
 ) -> np.ndarray:
     """The values in the order of the fitted `channels`: by name if both sides have names."""
+    if data.is_video:
+        raise InputError(
+            f"X holds video frames of {size_text(data.shape)}, but {who} was fitted on "
+            f"{len(channels)} channels, not frames. Pass those channels, or fit on the frames."
+        )
     have = [*data.channels, *data.set_aside]
     # Made-up names are positions in a file, and still hold after one side has lost a column.
     positional = named != data.named and all(re.fullmatch(r"x\d+", n) for n in (*have, *channels))

@@ -3,6 +3,7 @@
 from undercause.errors import InputError
 
 MAX_CHANNELS = 4096
+MAX_COLOURS = 16
 MAX_LATENTS = 128
 MAX_LAGS = 64
 MAX_DOMAINS = 2000
