@@ -45,7 +45,7 @@ def load_and_read(
     """Check the output, open the model, and read the files as the model remembers."""
     if model.is_dir():
         model = model / "model.safetensors"
-    inputs = [path for path in (model, *input_files(files)) if path.exists()]
+    inputs = [path for path in (model, *input_files(files, flags)) if path.exists()]
     check_outputs(out.parent, [out.name], force=force, inputs=inputs)
 
     use_compilation_cache()

@@ -31,7 +31,11 @@ class Commands(click.Group):
                 place = f"{error.filename}: " if error.filename else ""
                 _fail(ctx, f"{place}{error.strerror or error}.", BAD_INPUT)
             except MemoryError:
-                _fail(ctx, "Out of memory. Use fewer rows or channels, or fewer --jobs.", FAILED)
+                _fail(
+                    ctx,
+                    "Out of memory. Use fewer rows, channels or pixels, or fewer --jobs.",
+                    FAILED,
+                )
             except KeyboardInterrupt:
                 ctx.exit(INTERRUPTED)
 

@@ -31,7 +31,7 @@ def fit(files: tuple[str, ...], out: Path, force: bool, **flags: Any) -> None:
     Each FILE is a file, a folder or a glob. Writes model.safetensors, latents.csv, edges.csv,
     graph.graphml, graph.dot and report.html.
     """
-    check_outputs(out, RESULTS, force=force, inputs=input_files(files))
+    check_outputs(out, RESULTS, force=force, inputs=input_files(files, flags))
     data = read_files(files, flags)
     fit_and_save(build_estimator(flags), data, out, force=force)
 

@@ -39,7 +39,7 @@ def describe(data: "Data") -> dict[str, Any]:
 
     joined = data.sequences[1:] == data.sequences[:-1]
     lengths = np.diff(np.flatnonzero(np.r_[True, ~joined, True]))
-    missing = np.isnan(data.values)
+    low, high, missing = _extremes(data)
     time = None
     if data.times is not None:
         time = {
@@ -51,30 +51,56 @@ def describe(data: "Data") -> dict[str, Any]:
     if data.domains is not None:
         codes, labels = pd.factorize(data.domains)
         domains = dict(zip(map(str, labels), np.bincount(codes).tolist(), strict=True))
-    ends = np.fmin.reduce(data.values), np.fmax.reduce(data.values)
+    step = None if data.times is None else usual_step(data.times, joined)
+    video = {}
+    if data.is_video:
+        # The numbers in pictures' names are no time.
+        timed = data.origin is not None and ("time" in data.origin or "time" in data.read_options)
+        video = {
+            "frame_shape": list(data.shape[1:]),
+            "frame_rate": 1 / step if step and timed else None,
+            "bytes": data.values.nbytes,
+        }
     return {
         "rows": len(data),
+        **video,
         "channels": data.channels,
         "sequences": len(lengths),
         "sequence_rows": {"shortest": int(lengths.min()), "longest": int(lengths.max())},
         "domains": domains,
         "covariates": data.covariate_names,
         "time": time,
-        "time_step": None if data.times is None else usual_step(data.times, joined),
+        "time_step": step,
         "missing_cells": int(missing.sum()),
         "incomplete_rows": int(missing.any(axis=1).sum()),
         "ranges": {
             name: {
-                "min": None if np.isnan(low) else float(low),
-                "max": None if np.isnan(high) else float(high),
+                "min": None if np.isnan(least) else float(least),
+                "max": None if np.isnan(most) else float(most),
                 "missing": int(count),
             }
-            for name, low, high, count in zip(
-                data.channels, *ends, missing.sum(axis=0), strict=True
+            for name, least, most, count in zip(
+                data.channels, low, high, missing.sum(axis=0), strict=True
             )
         },
         "notes": data.notes,
     }
+
+
+def _extremes(data: "Data") -> tuple[Any, Any, Any]:
+    """Each channel's least and greatest value, and rows × channels of where one is missing."""
+    import numpy as np
+
+    from undercause.data.images import chunks
+
+    values = data.values
+    if not data.is_video:
+        return np.fmin.reduce(values), np.fmax.reduce(values), np.isnan(values)
+    low, high = (end.reduce(end.reduce(values), axis=(0, 1)) for end in (np.fmin, np.fmax))
+    missing = np.zeros((len(data), len(data.channels)), dtype=bool)
+    for rows in chunks(values) if values.dtype.kind == "f" else ():
+        missing[rows] = np.isnan(values[rows]).any(axis=(1, 2))
+    return low, high, missing
 
 
 def _page(facts: dict[str, Any]) -> list[str]:
@@ -88,21 +114,25 @@ def _page(facts: dict[str, Any]) -> list[str]:
         "none; rows count as evenly spaced" if time is None else "{first} to {last}".format(**time)
     )
     cells = facts["missing_cells"]
+    video = "frame_shape" in facts
+    unit, kind = ("frames", "colour") if video else ("rows", "channel")
     top = {
-        "Rows": f"{facts['rows']:,}",
-        "Channels": f"{len(facts['channels']):,}",
-        "Sequences": f"{facts['sequences']:,}, of {size} rows",
+        unit.title(): f"{facts['rows']:,}",
+        **(_frames(facts) if video else {"Channels": f"{len(facts['channels']):,}"}),
+        "Sequences": f"{facts['sequences']:,}, of {size} {unit}",
         "Domains": f"{len(domains):,}: {listing(domains, _LISTED)}" if domains else "none",
         "Covariates": listing(facts["covariates"], _LISTED) or "none",
         "Time": clock,
         "Time step": "unknown" if step is None else step_text(step, time["dates"]),
         "Missing": f"{cells:,} cells in {facts['incomplete_rows']:,} rows" if cells else "none",
     }
+    if video and cells:
+        top["Missing"] = f"{facts['incomplete_rows']:,} frames"
     lines = [f"{name:<12}{value}" for name, value in top.items()]
 
     shown = list(facts["ranges"].items())[:_TABLE_ROWS]
     width = max(len(name) for name in ("channel", *dict(shown)))
-    lines += ["", f"{'channel':<{width}}  {'min':>12}  {'max':>12}  missing"]
+    lines += ["", f"{kind:<{width}}  {'min':>12}  {'max':>12}  missing"]
     for name, about in shown:
         low, high = ("" if about[end] is None else f"{about[end]:.6g}" for end in ("min", "max"))
         lines.append(f"{name:<{width}}  {low:>12}  {high:>12}  {about['missing']:>7,}")
@@ -113,3 +143,13 @@ def _page(facts: dict[str, Any]) -> list[str]:
         100, "  - ", "    ", break_long_words=False, break_on_hyphens=False
     )
     return lines + [wrapper.fill(note) for note in facts["notes"]]
+
+
+def _frames(facts: dict[str, Any]) -> dict[str, str]:
+    height, width, colours = facts["frame_shape"]
+    kind = {1: "grey", 3: "colour"}.get(colours, f"{colours} colours")
+    return {
+        "Frame size": f"{height} high, {width} wide, {kind}",
+        "Frame rate": "unknown" if facts["frame_rate"] is None else f"{facts['frame_rate']:.4g}",
+        "In memory": f"{facts['bytes'] / 2**20:,.1f} MiB",
+    }

@@ -1,6 +1,7 @@
 """A flag for each argument of `read`, shared by the commands that take files."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -24,7 +25,9 @@ _LISTS = {
     "missing": "Further codes for a missing cell, such as -200.",
 }
 _VALUES: dict[str, tuple[Any, str, str]] = {
-    "downsample": (click.IntRange(min=1), "K", "Filter, keep one row in K."),
+    "downsample": (click.IntRange(min=1), "K", "Filter, keep one row in K; or one frame."),
+    "resize": (str, "N|HxW", "Average each frame down to this many pixels."),
+    "frame_table": (str, "FILE", "A table with a row for each frame, for --covariates and such."),
     "variable": (str, "NAME", "The array to take from a file of several."),
     "sheet": (str, "NAME", "The sheet to take from a workbook of several."),
     "separator": (str, "SIGN", "The sign between cells, or 'tab' or 'space'."),
@@ -41,12 +44,13 @@ _FLAGS = [
         for name, text in _LISTS.items()
     ),
     click.option("--transpose/--no-transpose", default=None, help="Time runs across the file."),
+    click.option("--grey/--no-grey", default=None, help="Give frames one colour, or three."),
     *(
         click.option(f"--{name.replace('_', '-')}", type=kind, metavar=metavar, help=text)
         for name, (kind, metavar, text) in _VALUES.items()
     ),
 ]
-NAMES = (*_LISTS, "transpose", *_VALUES)
+NAMES = (*_LISTS, "transpose", "grey", *_VALUES)
 
 
 def reading_flags(command: F) -> F:
@@ -55,11 +59,17 @@ def reading_flags(command: F) -> F:
     return command
 
 
-def input_files(files: Sequence[str]) -> list[Path]:
-    """The files that `read_files` will read, without opening them."""
+def input_files(files: Sequence[str], flags: Mapping[str, Any]) -> list[Path]:
+    """The files that `read_files` may read, without opening them."""
     from undercause.readers.paths import find_files
 
-    return find_files(files)[0]
+    found = find_files(files, video=True)[0]
+    with suppress(InputError):  # Which kind a mixed folder gives may be up to a saved model.
+        found += find_files(files)[0]
+    tables = [
+        Path(flags[name]).expanduser() for name in ("frame_table", "ahead") if flags.get(name)
+    ]
+    return found + [path for path in tables if path.exists()]
 
 
 def read_files(

@@ -1,5 +1,10 @@
 """Sizes beyond which input is refused at once, rather than running out of time or memory."""
 
+import os
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
 from undercause.errors import InputError
 
 MAX_CHANNELS = 4096
@@ -20,6 +25,17 @@ _LIMITS = {
     "characters in a line": (MAX_LINE_CHARACTERS, "Check that the file has line endings."),
     "unpacked bytes": (MAX_UNPACKED_BYTES, "Split the recording over several files."),
 }
+
+
+@cache
+def frame_budget() -> int:
+    """The bytes that a video's frames may take: half of the machine's or container's memory."""
+    sizes = []
+    with suppress(AttributeError, OSError, ValueError):
+        sizes.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    with suppress(OSError, ValueError):
+        sizes.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return min((size for size in sizes if size > 0), default=2**34) // 2
 
 
 def check_limit(what: str, count: int, place: object = None) -> None:

@@ -53,7 +53,7 @@ def read_table(path: Path, options: Options) -> Table:
     if reader is None:
         raise InputError(
             f"{path} is not of a format that can be read. Save it as one of {', '.join(READERS)}, "
-            "or give its separator= if it is a text table."
+            "as a video or as pictures, or give its separator= if it is a text table."
         )
     for option, takers in _TAKERS.items():
         if getattr(options, option) and reader not in takers:

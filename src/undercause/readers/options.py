@@ -1,6 +1,8 @@
 """The arguments of `read`, checked and in one form."""
 
 import codecs
+import os
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
@@ -13,6 +15,7 @@ from undercause.errors import InputError, listing
 Names = str | Iterable[str] | None
 
 NAME_OPTIONS = ("time", "sequence", "domain", "covariates", "columns", "exclude")
+VIDEO_OPTIONS = ("resize", "frame_table", "grey")
 
 _SEPARATORS = {
     "tab": "\t",
@@ -36,6 +39,9 @@ class Options:
     missing: tuple[str, ...] = ()  # As text, since JSON cannot hold a code such as inf.
     transpose: bool = False
     downsample: int = 1
+    resize: tuple[int, int] | None = None
+    grey: bool | None = None
+    frame_table: str | None = None
     variable: str | None = None
     sheet: str | None = None
     separator: str | None = None
@@ -57,7 +63,7 @@ class Options:
                     f"{name} must be a whole number of {least} or more, not {count!r}."
                 )
             given[name] = int(count)
-        for name in ("transpose", "dayfirst", "header"):
+        for name in ("transpose", "dayfirst", "header", "grey"):
             # Not 0 or 1: to pandas, header=0 means that there is one.
             if given[name] is not None and not isinstance(given[name], bool | np.bool_):
                 raise InputError(f"{name} must be True or False, not {given[name]!r}.")
@@ -65,6 +71,13 @@ class Options:
         given["transpose"] = bool(given["transpose"])
         for name in ("variable", "sheet", "separator", "decimal", "encoding"):
             given[name] = None if given[name] in (None, "") else _setting(name, str(given[name]))
+        given["resize"] = _frame_size(given["resize"])
+        if not isinstance(table := given["frame_table"], str | os.PathLike | None):
+            raise InputError(
+                f"frame_table takes a file's name, not a {type(table).__name__}. Values that are "
+                "already in memory go straight to fit, as covariates=, domains= or sequences=."
+            )
+        given["frame_table"] = os.fspath(table) if table else None
         if (gap := given["max_gap"]) is not None:
             if not isinstance(gap, Real) or not float(gap) >= 1:
                 raise InputError(f"max_gap must be a number of steps, 1 or more, not {gap!r}.")
@@ -82,7 +95,8 @@ class Options:
         result = {}
         for field in fields(self):
             value = getattr(self, field.name)
-            if value == field.default:
+            # A table of frames is part of one recording, and no way of reading others.
+            if value == field.default or field.name == "frame_table":
                 continue
             if field.name == "missing":
                 value = [_code(text) for text in value]
@@ -110,6 +124,22 @@ def _setting(option: str, value: str) -> str:
             raise InputError(f"{value!r} is not an encoding. Try 'utf-8' or 'cp1251'.") from None
         return codecs.lookup(word).name
     return value.strip()
+
+
+def _frame_size(value: Any) -> tuple[int, int] | None:
+    """Height and width, from one number, two, or text such as "48x64"."""
+    if value is None or (isinstance(value, str) and not value):
+        return None
+    sizes = list(value) if isinstance(value, Iterable) else [value]
+    if isinstance(value, str):
+        sizes = [int(n) if n.strip().isdecimal() else n for n in re.split("[xX×,]", value)]
+    whole = all(isinstance(n, Integral) and not isinstance(n, bool) and int(n) > 0 for n in sizes)
+    if not whole or len(sizes) not in (1, 2):
+        raise InputError(
+            "resize must be a number of pixels, or a height and a width such as 48x64, not "
+            f"{value!r}."
+        )
+    return int(sizes[0]), int(sizes[-1])
 
 
 def _texts(value: Any, option: str) -> tuple[str, ...]:

@@ -14,11 +14,12 @@ from undercause.readers.columns import assign_roles
 from undercause.readers.formats import read_table
 from undercause.readers.merge import merge, without_empty
 from undercause.readers.names import no_column
-from undercause.readers.options import Names, Options
+from undercause.readers.options import VIDEO_OPTIONS, Names, Options
 from undercause.readers.ordering import order_rows
 from undercause.readers.paths import PathLike, file_labels, find_files
 from undercause.readers.resample import downsampled
 from undercause.readers.table import Part
+from undercause.readers.video.reading import holds_video, read_video
 
 
 def read(
@@ -33,6 +34,9 @@ def read(
     missing: float | str | Iterable[float | str] | None = None,
     transpose: bool = False,
     downsample: int = 1,
+    resize: int | tuple[int, int] | None = None,
+    grey: bool | None = None,
+    frame_table: PathLike | None = None,
     variable: str | None = None,
     sheet: str | None = None,
     separator: str | None = None,
@@ -45,7 +49,8 @@ def read(
 ) -> Data:
     """Read recordings from files. Values keep their units.
 
-    Formats: text tables, spreadsheets, Parquet, NPY, NPZ, MATLAB, EDF, BDF, AMC, BVH and C3D.
+    Formats: text tables, spreadsheets, Parquet, NPY, NPZ, MATLAB, EDF, BDF, AMC, BVH and C3D;
+    and as frames, video files, folders of numbered pictures, and 4-D or 5-D arrays.
 
     Args:
         paths: A file, a folder, a glob, or a list of these. Each file is at least one sequence.
@@ -57,7 +62,11 @@ def read(
         exclude: Columns to leave out.
         missing: Further codes that stand for a missing cell, such as `[-200]`.
         transpose: Whether the file has a row for each channel, with time running across.
-        downsample: Low-pass filter, then keep every k-th row.
+        downsample: Low-pass filter, then keep every k-th row. Frames are not filtered.
+        resize: Average each frame down to a square of this size, or to (height, width).
+        grey: Whether frames get one colour or three. By default, one if they show no colour.
+        frame_table: A table with a row for each frame, whose columns `time`, `sequence`, `domain`
+            and `covariates` then name.
         variable: The array to take from a file that holds several.
         sheet: The name of the sheet to take from a workbook that has several tables.
         separator: The sign between cells, or "tab" or "space".
@@ -81,6 +90,9 @@ def read(
         missing=missing,
         transpose=transpose,
         downsample=downsample,
+        resize=resize,
+        grey=grey,
+        frame_table=frame_table,
         variable=variable,
         sheet=sheet,
         separator=separator,
@@ -91,7 +103,10 @@ def read(
         skip_rows=skip_rows,
         max_gap=max_gap,
     )
-    files, notes = find_files(paths)
+    video = any(getattr(options, name) is not None for name in VIDEO_OPTIONS)
+    files, notes = find_files(paths, video=video, without=options.frame_table)
+    if holds_video(files, options):
+        return read_video(files, options, notes)
     parts, options = _parts(files, options)
     data, rows = downsampled(merge(parts, options, notes), options.downsample)
     ends = np.cumsum([len(part.values) for part in parts])

@@ -60,7 +60,7 @@ def from_variables(variables: Variables, path: Path, options: Options) -> Table:
     table = Table(path, pd.DataFrame(values, columns=columns, copy=False), len(names) == 1)
     if len(trials) > 1:
         table.trials = np.repeat(np.arange(len(trials)), lengths)
-    _add_sides(table, {key: v for key, v in variables.items() if key != name}, lengths, options)
+    add_sides(table, {key: v for key, v in variables.items() if key != name}, lengths, options)
     table.notes = notes
     return table
 
@@ -111,7 +111,7 @@ def _from_vectors(variables: Variables, path: Path) -> Table:
     return Table(path, pd.DataFrame(columns), notes=notes)
 
 
-def _add_sides(table: Table, variables: Variables, lengths: list[int], options: Options) -> None:
+def add_sides(table: Table, variables: Variables, lengths: list[int], options: Options) -> None:
     """Add the other arrays that the options name, and a time if there is one, as columns."""
     for side in dict.fromkeys(
         options.time + options.sequence + options.domain + options.covariates

@@ -1,0 +1,116 @@
+"""Collect frames one at a time, at their final size, within the memory that there is."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from undercause.data.images import size_text
+from undercause.data.limits import frame_budget
+from undercause.errors import InputError
+from undercause.readers.options import Options
+from undercause.readers.table import Table
+from undercause.readers.video.pixels import greyed, looks_grey, resized
+
+SKIPPED = -1
+_BLOCK_BYTES = 2**26  # Large enough that the system takes each block back as soon as it is freed.
+
+
+@dataclass
+class Clip:
+    """One file or folder. Its table has a row for each frame, even those that were skipped."""
+
+    table: Table
+    places: np.ndarray  # Each frame's place in the store, or SKIPPED.
+    numbers: np.ndarray | None = None  # Each frame's number, if its file's name gives one.
+
+
+class FrameStore:
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.count = 0
+        self._blocks: list[np.ndarray] = []
+        self._filled: list[int] = []
+        self._first: object = None
+        self._colours = 1
+
+    def wants(self, step: int) -> bool:
+        return step % self.options.downsample == 0
+
+    def add(self, frame: np.ndarray, source: object, *, left: int, exact: bool = False) -> int:
+        """Keep a frame and give its place. `left` is about how many more its clip has.
+
+        Unless `exact`, three equal colours count as grey, since many formats store grey so.
+        """
+        if self.options.resize is not None:
+            self._check_room((*self.options.resize, 1), 1, left, source)
+            frame = resized(frame, self.options.resize)
+        if self.options.grey:
+            frame = greyed(frame)
+        elif self.options.grey is False:
+            self._colours = max(self._colours, 3 if frame.shape[-1] == 1 else 1)
+        elif not exact and self._colours == 1 and looks_grey(frame):
+            frame = frame[..., :1]
+        self._check_match(frame, source)
+        self._colours = max(self._colours, frame.shape[-1])
+        shape = (*frame.shape[:2], self._colours)
+        self._check_room(shape, frame.itemsize, left, source)
+        last = self._blocks[-1] if self._blocks else None
+        if last is None or last.shape[1:] != shape or self._filled[-1] == len(last):
+            rows = 1 + _BLOCK_BYTES // (frame.itemsize * int(np.prod(shape)))
+            self._blocks.append(np.empty((rows, *shape), frame.dtype))
+            self._filled.append(0)
+        self._blocks[-1][self._filled[-1]] = frame
+        self._filled[-1] += 1
+        self.count += 1
+        return self.count - 1
+
+    def take(self, places: np.ndarray) -> np.ndarray:
+        """All frames in this order. The store empties as it goes, so that none is held twice."""
+        frames = np.empty((self.count, *self._blocks[-1].shape[1:]), self._blocks[-1].dtype)
+        rows = np.argsort(places)
+        while self._blocks:
+            count = self._filled.pop()
+            frames[rows[-count:]] = self._blocks.pop()[:count]
+            rows = rows[:-count]
+        return frames
+
+    def _check_match(self, frame: np.ndarray, source: object) -> None:
+        if not self._blocks:
+            self._first = source
+            return
+        known = self._blocks[-1]
+        if frame.shape[:2] != known.shape[1:3]:
+            sizes = (size_text(shape) for shape in (frame.shape[:2], known.shape[1:3]))
+            raise InputError(
+                f"{source} is {next(sizes)} pixels (height × width), but {self._first} is "
+                f"{next(sizes)}. Bring all frames to one size with resize=, or leave it out."
+            )
+        if frame.dtype != known.dtype:
+            kinds = ("8-bit" if a.dtype == np.uint8 else a.dtype for a in (frame, known))
+            raise InputError(
+                f"{source} has {next(kinds)} pixels, but {self._first} has {next(kinds)} ones, "
+                "so their brightness cannot be compared. Save all frames at one bit depth."
+            )
+        if len(counts := {frame.shape[-1], known.shape[-1]}) > 1 and counts != {1, 3}:
+            raise InputError(
+                f"{source} has {frame.shape[-1]} colour(s), but {self._first} has "
+                f"{known.shape[-1]}. Give all frames the same colours, or set grey=."
+            )
+
+    def _check_room(self, shape: tuple[int, ...], itemsize: int, left: int, source: object) -> None:
+        count = self.count + 1 + max(left, 0) // self.options.downsample
+        if (size := count * itemsize * shape[0] * shape[1] * shape[2]) > frame_budget():
+            raise InputError(
+                f"{source}: about {count:,} frames of {size_text(shape)} would take "
+                f"{size / 2**30:,.1f} GiB, over the limit of {frame_budget() / 2**30:.1f} GiB "
+                "(half of the memory). Shrink them as they are read, as with resize=64, or keep "
+                "fewer with downsample=."
+            )
+
+
+def check_not_empty(places: list[int], path: Path) -> None:
+    if not places:
+        raise InputError(
+            f"{path} has no frames that can be decoded. Leave it out, or save it again."
+        )
