@@ -160,8 +160,9 @@ def _repeats(data: Data) -> list[str]:
         return []
     row = int(same.argmax()) + 1
     frame = "" if data.origin is None else f"frame {data.origin['frame'].iloc[row]} of "
+    small = " A larger resize= shows finer movements." if "resize" in data.read_options else ""
     return [
         f"{same.sum():,} of {len(data):,} frames repeat the one before, first at {frame}the "
-        f"sequence {listing([data.sequences[row]])}. If the picture froze or the frame rate was "
-        "padded, a fit would take that for standing still; downsample= passes over even repeats."
+        f"sequence {listing([data.sequences[row]])}. A fit takes that for standing still. If the "
+        f"frame rate was padded, read with downsample=.{small}"
     ]
