@@ -15,10 +15,10 @@ from undercause.analysis.findings import Findings
 from undercause.analysis.verdicts import DOUBTS, VERDICTS
 from undercause.data.container import Data
 from undercause.errors import DataWarning
-from undercause.report import checks, diagram, grids, traces
+from undercause.report import checks, diagram, grids, sweeps, traces
 from undercause.report.chart import WIDE, Chart, as_uri
 from undercause.report.subject import Fitted, domains_of, findings_of, innovations_of, latents_of
-from undercause.report.summary import counted, headline, main_channels, measure
+from undercause.report.summary import counted, frame_size, headline, main_channels, measure
 
 PHONE = 3.7  # inches
 PIXELS = 96  # to an inch
@@ -62,12 +62,21 @@ def page(model: Fitted, data: Data) -> str:
             charts["dependence"] = checks.dependence(noise)
         if findings.graph.lags:
             charts["memory"] = checks.memory(noise)
+    strips = {}
+    if frame_size(findings):
+        z = latents.to_numpy()
+        both = {
+            "sweeps": sweeps.sweeps(model, z),
+            "rebuilt": sweeps.reconstructions(model, data, z),
+        }
+        strips = {name: (found, sweeps.as_uris(found)) for name, found in both.items() if found}
     return _template("page.html").render(
         _facts(model, charts),
         rows=len(data),
         close_up=close_up,
         checked_rows=len(noise.rows),
-        meanings=_meanings(findings),
+        meanings={} if strips else _meanings(findings),
+        strips=strips,
         notes=findings.notes,
         new_notes=[note for note in data.notes + doubts if note not in findings.notes],
         settings=model.get_params() | {"random_state": findings.facts["seed"]},
@@ -78,10 +87,10 @@ def page(model: Fitted, data: Data) -> str:
 def card(model: Fitted) -> str:
     """A fragment of HTML with the verdicts and the graph, which needs no data."""
     findings = findings_of(model)
-    loadings = findings.tables["loadings"]
+    names = () if frame_size(findings) else findings.graph.latents
     return _template("card.html").render(
         _facts(model, {"diagram": diagram.diagram(findings)}),
-        channels={name: main_channels(loadings[name]) for name in findings.graph.latents},
+        channels={name: main_channels(findings.tables["loadings"][name]) for name in names},
     )
 
 
@@ -104,7 +113,7 @@ def _charts_of_fit(model: Fitted) -> dict[str, Chart]:
     findings, fitted = findings_of(model), model._fitted()
     graph = findings.graph
     charts = {"diagram": diagram.diagram(findings)}
-    if findings.facts["encoder"] != "none":
+    if findings.facts["encoder"] != "none" and not frame_size(findings):
         charts["loadings"] = grids.loadings(findings)
     if findings.tables["history"]["step"].max() > 0:
         charts["training"] = checks.training(findings)
@@ -131,6 +140,7 @@ def _facts(model: Fitted, charts: dict[str, Chart]) -> dict[str, Any]:
         "latents": table.to_dict("index"),
         "lags": findings.graph.lags,
         "facts": findings.facts,
+        "frame_size": (frame_size(findings) or "").replace(" x ", " × "),
         "measure": measure(findings),
         "restarts": findings.tables["restarts"],
         "domains": len(findings.diagnosis.changes),

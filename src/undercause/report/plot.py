@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from undercause.data.inputs import gather
 from undercause.errors import InputError
 from undercause.report import checks, diagram, grids, traces
+from undercause.report import sweeps as swept
 from undercause.report.chart import Chart
 from undercause.report.subject import (
     Fitted,
@@ -31,7 +32,9 @@ __all__ = [
     "latents",
     "loadings",
     "memory",
+    "reconstructions",
     "size_evidence",
+    "sweeps",
     "training",
     "weights",
 ]
@@ -65,7 +68,29 @@ def latents(
 
 def loadings(model: Fitted, *, ax: Axes | None = None) -> Axes:
     """How much each latent moves each channel, for the 40 channels that matter most."""
+    if findings_of(model).facts.get("frame_shape"):
+        raise InputError("This model was fitted on video, which has no channels. Try plot.sweeps.")
     return _show(grids.loadings(findings_of(model)), ax)
+
+
+def sweeps(model: Fitted, X: Any = None, *, ax: Axes | None = None, **side: Any) -> Axes:
+    """For video: a strip of frames for each latent, swept with the others at their medians.
+
+    The sweep runs from the 2% to the 98% quantile of the latents of `X`, or else of a Gaussian.
+    """
+    swept.check_video(model)
+    z = None if X is None else latents_of(model, gather(X, **side)[0]).to_numpy()
+    return _show(swept.as_chart(swept.sweeps(model, z), "quantile of the latent"), ax)
+
+
+def reconstructions(model: Fitted, X: Any, *, ax: Axes | None = None, **side: Any) -> Axes:
+    """For video: seven frames of `X`, above what the model makes of their latents."""
+    swept.check_video(model)
+    data = gather(X, **side)[0]
+    strips = swept.reconstructions(model, data, latents_of(model, data).to_numpy())
+    if strips is None:
+        raise InputError("Every frame of X has a missing pixel, so none can be rebuilt.")
+    return _show(swept.as_chart(strips, "row"), ax)
 
 
 def changes(model: Fitted, *, ax: Axes | None = None) -> Axes:

@@ -32,6 +32,14 @@ def main_channels(loadings: pd.Series, most: int = 3) -> str:
     return ", ".join(f"{name} {value:+.2f}" for name, value in top.items() if abs(value) >= 0.005)
 
 
+def frame_size(findings: Findings) -> str | None:
+    """A video model's frames in words; None for any other model."""
+    if not (shape := findings.facts.get("frame_shape")):
+        return None
+    kind = {1: "grey", 3: "colour"}.get(shape[2], f"{shape[2]}-colour")
+    return f"{shape[0]} x {shape[1]} {kind} pixels"
+
+
 def measure(findings: Findings) -> str:
     """What the restarts were scored by."""
     return "bound" if "beta" in findings.tables["restarts"] else "log-likelihood"
@@ -64,29 +72,40 @@ def _verdicts(findings: Findings) -> list[str]:
 def _fit(estimator: str, findings: Findings) -> list[str]:
     facts, restarts, graph = findings.facts, findings.tables["restarts"], findings.graph
     reduction = " after a curved reduction" if facts["curved_reduction"] else ""
+    groups = f"{counted(facts['sequences'], 'sequence')} and {counted(facts['domains'], 'domain')}"
+    if size := frame_size(findings):
+        data = f"{counted(facts['rows'], 'frame')} of {size} in {groups}"
+        whose, unit = "the pixels'", "for a frame's code"
+    else:
+        channels = f"{facts['modelled_channels']} of {counted(facts['channels'], 'channel')}"
+        data = f"{counted(facts['rows'], 'row')} in {groups}; {channels} modelled"
+        whose, unit = "their", "a row"
     return [
         f"{estimator}: {counted(len(graph.latents), 'latent')}, {counted(graph.lags, 'lag')}",
         _wrap(
-            f"Data: {counted(facts['rows'], 'row')} in {counted(facts['sequences'], 'sequence')} "
-            f"and {counted(facts['domains'], 'domain')}; {facts['modelled_channels']} of "
-            f"{counted(facts['channels'], 'channel')} modelled. The latents explain "
-            f"{facts['variance_explained']:.0%} of their variance."
+            f"Data: {data}. The latents explain {facts['variance_explained']:.0%} of {whose} "
+            "variance."
         ),
         _wrap(
             f"Fit: the best of {counted(len(restarts), 'restart')} has the encoder "
             f"'{facts['encoder']}'{reduction}, and a held-out {measure(findings)} of "
-            f"{restarts['held_out'].iloc[0]:.2f} a row."
+            f"{restarts['held_out'].iloc[0]:.2f} {unit}."
         ),
         *map(_wrap, facts["choices"]),
     ]
 
 
 def _latents(findings: Findings) -> list[str]:
-    loadings, names = findings.tables["loadings"], findings.graph.latents
+    names, roles = findings.graph.latents, findings.diagnosis.latents["role"]
     width = max(map(len, names))
+    if frame_size(findings):
+        return ["Latents, with their roles; the report shows what each does to the picture"] + [
+            f"  {name:<{width}}  {role}" for name, role in zip(names, roles, strict=True)
+        ]
+    loadings = findings.tables["loadings"]
     return ["Latents, with their roles and the channels that they move most"] + [
         f"  {name:<{width}}  {role:<11}  {main_channels(loadings[name])}"
-        for name, role in zip(names, findings.diagnosis.latents["role"], strict=True)
+        for name, role in zip(names, roles, strict=True)
     ]
 
 
