@@ -8,9 +8,11 @@ import click
 from undercause.cli.applying import as_domain_flag, load_and_read, model_and_files
 from undercause.cli.console import say
 from undercause.cli.outputs import staged
-from undercause.errors import InputError
+from undercause.errors import InputError, listing
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from undercause.data.container import Data
 
 INTERVAL = {"q05": 0.05, "q95": 0.95}
@@ -31,24 +33,33 @@ def _held(text: str) -> tuple[str, float]:
 @click.option(
     "--seed", type=click.IntRange(0), default=0, help="Decides the futures that are drawn."
 )
+@click.option("--ahead", metavar="FILE", help="A table of the covariates for the steps ahead.")
 @as_domain_flag
-@model_and_files("OUT.csv")
+@model_and_files("OUT")
 def forecast(model: Path, files: tuple[str, ...], out: Path, force: bool, **flags: Any) -> None:
     """Continue the last sequence, and write each channel's mean and 90% interval at each step.
 
-    MODEL and the files are as in transform. For a model with covariates, end the file with a row
-    for each step that has the covariates and leaves the channels empty.
-    """
-    import numpy as np
-    import pandas as pd
+    MODEL and the files are as in transform. A model with covariates needs a row of them for each
+    step: in the table --ahead, or at the end of the file with the channels left empty.
 
+    For video, an OUT that ends in .npy, .gif or .png gets the mean frames, and one that ends in
+    .csv the latents.
+    """
+    from undercause.cli.frames import FRAME_ENDINGS, write_frames
     from undercause.cli.tables import write_csv
 
     fitted, data = load_and_read(model, files, out, force, flags)
     if not hasattr(fitted, "forecast"):
         raise InputError(f"{model} is a SuaVE model, whose rows are not in time. Fit TDRL instead.")
-    steps = flags["steps"]
-    history, covariates = _split(data, steps)
+    steps, as_frames = flags["steps"], out.suffix.lower() in FRAME_ENDINGS
+    if data.is_video and not as_frames and out.suffix.lower() != ".csv":
+        raise InputError(
+            f"Cannot write a video's forecast to {out}. End the name in "
+            f"{', '.join(FRAME_ENDINGS)} for the frames, or in .csv for the latents."
+        )
+    if as_frames and not data.is_video:
+        raise InputError(f"{model} was not fitted on video, so its forecast is a table. Use .csv.")
+    history, covariates = _split(data, steps, flags["ahead"])
     result = fitted.forecast(
         history,
         steps,
@@ -57,6 +68,25 @@ def forecast(model: Path, files: tuple[str, ...], out: Path, force: bool, **flag
         n_samples=flags["samples"],
         random_state=flags["seed"],
     )
+    with staged(out.parent, force=force) as folder:
+        if as_frames:
+            write_frames(result.mean, fitted._findings.facts["pixel_range"], folder / out.name)
+        else:
+            write_csv(_table(result, history, fitted.latent_names_), folder / out.name)
+    what = " of the latents" if data.is_video and not as_frames else ""
+    say(f"Wrote {steps} steps{what} to {out}")
+
+
+def _table(result: Any, history: "Data", latent_names: list[str]) -> "pd.DataFrame":
+    """Each channel's mean and interval; for video, each latent's."""
+    import numpy as np
+    import pandas as pd
+
+    from undercause.model.forecast import Forecast
+
+    if history.is_video:
+        result = Forecast(tuple(latent_names), result.latents, result.latents)
+    steps = result.latents.shape[1]
     parts = [pd.DataFrame({"step": np.arange(1, steps + 1)})]
     if history.times is not None and history.times.dtype.kind in "Mfi" and len(history) > 1:
         gaps = np.sort(np.diff(history.times[-100:]))
@@ -73,23 +103,39 @@ def forecast(model: Path, files: tuple[str, ...], out: Path, force: bool, **flag
             for n, again in zip(table, table.columns.duplicated("last"), strict=True)
         ]
     )
-    with staged(out.parent, force=force) as folder:
-        write_csv(table, folder / out.name)
-    say(f"Wrote {steps} steps to {out}")
+    return table
 
 
-def _split(data: "Data", steps: int) -> tuple["Data", Any]:
+def _split(data: "Data", steps: int, ahead: str | None) -> tuple["Data", Any]:
     """The history, and the covariates for it and for the steps that follow."""
     import numpy as np
     import pandas as pd
 
+    from undercause.readers import read
+
     if data.covariates is None:
+        if ahead:
+            raise InputError("The model has no covariates, so --ahead has no use. Leave it out.")
         return data, None
-    count = int(np.flatnonzero(~np.isnan(data.values).all(axis=1))[-1]) + 1
+    if ahead:
+        future = read(ahead, columns=data.covariate_names)
+        if len(future) < steps:
+            raise InputError(f"{ahead} has {len(future)} rows. Give one for each of {steps} steps.")
+        both = np.vstack([data.covariates, future.values[:steps]])
+        return data, pd.DataFrame(both, columns=data.covariate_names)
+    count = len(data)
+    while count > 1 and np.isnan(data.values[count - 1]).all():
+        count -= 1
+    if len(data) - count < steps and data.is_video:
+        raise InputError(
+            f"The model needs covariates for the {steps} steps ahead. Give a table with that many "
+            f"rows of {listing(data.covariate_names)} as --ahead."
+        )
     if len(data) - count < steps:
         raise InputError(
             f"The model needs covariates for the {steps} steps ahead. End the file with that many "
-            f"rows that have the covariates and no channels; it has {len(data) - count}."
+            f"rows that have the covariates and no channels; it has {len(data) - count}. Or give "
+            "them as a table with --ahead."
         )
     covariates = pd.DataFrame(data.covariates[: count + steps], columns=data.covariate_names)
     return data._take(np.arange(count)), covariates

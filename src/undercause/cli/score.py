@@ -32,6 +32,8 @@ def score(
     say(f"Wrote {len(data)} rows to {out}")
     alarms = table[table["alarm"]]
     click.echo(f"{len(alarms):,} of {table['surprise'].count():,} scored rows raise an alarm.")
-    if len(alarms):
+    if len(alarms) and data.is_video:
+        click.echo(f"Most often responsible: {alarms['latent'].mode().iloc[0]}.")
+    elif len(alarms):
         latent, channels = alarms.value_counts(["latent", "channels"]).index[0]
         click.echo(f"Most often responsible: {latent}, with the channels {channels}.")

@@ -43,8 +43,8 @@ def _options(settings: tuple[str, ...]) -> dict[str, Any]:
 def simulate(problem: str, out: Path, seed: int, settings: tuple[str, ...], force: bool) -> None:
     """Simulate a problem whose truth is known.
 
-    Writes data.csv and the folder truth, and prints the command that fits the data. PROBLEM is a
-    name such as trajectories; an unknown one lists them all.
+    Writes data.csv, or data.npz for video, and the folder truth, and prints the command that fits
+    the data. PROBLEM is a name such as trajectories; an unknown one lists them all.
     """
     import numpy as np
     import pandas as pd
@@ -56,7 +56,7 @@ def simulate(problem: str, out: Path, seed: int, settings: tuple[str, ...], forc
         raise InputError(
             f"There is no problem {problem!r}. Choose from {listing(datasets.PROBLEMS, 50)}."
         )
-    check_outputs(out, ["data.csv"], force=force)
+    check_outputs(out, ["data.csv", "data.npz"], force=force)
     check_outputs(out / "truth", _TRUTH, force=force)
     try:
         truth = datasets.simulate(problem, random_state=seed, **_options(settings))
@@ -70,17 +70,26 @@ def simulate(problem: str, out: Path, seed: int, settings: tuple[str, ...], forc
     names = np.array([f"z{i}" for i in range(truth.latents.shape[1])])
     lag, source, target = np.nonzero(truth.adjacency)
     edges = pd.DataFrame({"source": names[source], "target": names[target], "lag": lag})
-    table = truth.data.to_frame()
+    data = truth.data
+    file = out / ("data.npz" if data.is_video else "data.csv")
+    # Without its frames, a video's rows make a table too.
+    table = (data._replace(values=truth.latents) if data.is_video else data).to_frame()
     side = [name for name in ("sequence", "time", "domain") if name in table]
     with staged(out, force=force) as top, staged(out / "truth", force=force) as below:
-        write_csv(table, top / "data.csv")
+        if data.is_video:
+            columns: dict[str, Any] = {
+                name: np.array(table[name].tolist()) for name in side + data.covariate_names
+            }
+            np.savez_compressed(top / file.name, frames=data.values, **columns)
+        else:
+            write_csv(table, top / file.name)
         write_csv(
             table[side].join(pd.DataFrame(truth.latents, columns=names)), below / "latents.csv"
         )
         write_csv(edges, below / "edges.csv")
         write_csv(pd.DataFrame({"latent": names, "role": list(truth.roles)}), below / "roles.csv")
 
-    words = ["undercause", "fit", str(out / "data.csv"), "--latents", str(len(names))]
+    words = ["undercause", "fit", str(file), "--latents", str(len(names))]
     lags = len(truth.adjacency) - 1
     words += ["--lags", str(lags)] if lags else ["--model", "suave"]
     if _options(settings).get("anchor") == "reference":
@@ -90,5 +99,5 @@ def simulate(problem: str, out: Path, seed: int, settings: tuple[str, ...], forc
     words += [word for name in side for word in (f"--{name}", name)]
     if truth.data.covariate_names:
         words += ["--covariates", ",".join(truth.data.covariate_names)]
-    say(f"Wrote {len(table)} rows to {out / 'data.csv'} and the truth to {out / 'truth'}. To fit:")
+    say(f"Wrote {len(table)} rows to {file} and the truth to {out / 'truth'}. To fit:")
     click.echo(shlex.join([*words, "-o", str(out / "fit")]))
