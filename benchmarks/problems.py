@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from benchmarks import mixed_recordings, real_use, real_verdicts, recovery, use, walking
+from benchmarks import mixed_recordings, real_use, real_verdicts, recovery, use, video, walking
 
 PROBLEMS: dict[str, Callable[[int], dict[str, float]]] = {
     **{name: partial(recovery.temporal, name) for name in ("fixed", "changing", "modular")},
@@ -20,6 +20,10 @@ PROBLEMS: dict[str, Callable[[int], dict[str, float]]] = {
         for mixing in ("paper", "skewed")
         for n in (2, 3, 4, 5, 10)
     },
+    "blob": video.blob,
+    **{f"cartpole-{v}": partial(video.cartpole, v) for v in ("gravity", "mass", "noise")},
+    "cartpole-elbo": video.elbo,
+    "cartpole-convolutional": video.convolutional,
     "fmri": mixed_recordings.fmri,
     "sachs": mixed_recordings.sachs,
     "walking-likelihood": walking.likelihood,

@@ -33,9 +33,9 @@ def measure(seed: int) -> dict[str, Any]:
 def _chosen_size(problem: Drawn) -> int:
     """The size that `n_latents="auto"` gives, without the fit that would follow."""
     from undercause.fitting import recipes
+    from undercause.fitting.effort import Effort
     from undercause.fitting.prepare import prepare
     from undercause.fitting.progress import Progress
-    from undercause.fitting.restarts import Effort
     from undercause.fitting.size import choose_size
 
     prepared = prepare(problem.data, problem.estimator.lags_)

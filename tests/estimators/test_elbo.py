@@ -107,13 +107,14 @@ def test_suave_keeps_its_order_and_claims_nothing(triangular, tmp_path):
     assert empty.graph_.edges.empty
 
 
-def test_training_stops_after_epochs_without_gain(cells):
+def test_training_stops_after_epochs_without_gain(cells, monkeypatch):
     prepared, rng = prepare(cells.data, 0), np.random.default_rng(0)
     task = Task(prepared.rows, prepared.split.train[:999], prepared.split.choose, 0, draws=3)
     paper = published.suave_paper(3)
     bound = published.suave_bound(3, np.ones(30), paper, task.rows, 0.01, rng)
     scores = iter([1.0, 3.0, *[2.0] * 99])
-    run = paper.train(bound, task, 9_000, rng, int, lambda _: np.array([next(scores)]))
+    monkeypatch.setattr(published, "on_held_out", lambda *_: np.array([next(scores)]))
+    run = paper.train(bound, task, 9_000, rng, int)
     assert [step for step, *_ in run.curve] == list(
         range(100, 301 + 100 * (paper.patience - 1), 100)
     )

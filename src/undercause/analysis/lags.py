@@ -9,10 +9,11 @@ from undercause.analysis.evidence import discoveries, mean_and_p
 from undercause.analysis.probe import probe
 from undercause.data.container import Data
 from undercause.data.windows import window_ends
+from undercause.fitting.effort import Effort
 from undercause.fitting.prepare import Prepared, prepare
 from undercause.fitting.progress import Progress
 from undercause.fitting.recipes import temporal_recipe
-from undercause.fitting.restarts import Effort, run_restarts
+from undercause.fitting.restarts import run_restarts
 from undercause.fitting.size import Size
 
 TRIED = (4, 8, 16)
@@ -32,7 +33,7 @@ def choose_lags(
     pilot = replace(effort, n_restarts=min(effort.n_restarts or 4, 4))
     for tried in sorted({min(count, most) for count in TRIED}):
         prepared = prepare(data, tried)
-        search = run_restarts(prepared, n, temporal_recipe(prepared), pilot, progress)
+        search = run_restarts(prepared, n, temporal_recipe(prepared, effort), pilot, progress)
         best = probe(prepared, search.best)
         # Each lag is shuffled with all longer ones, since in a smooth signal they stand in for it.
         losses = [

@@ -82,6 +82,8 @@ class Baseline(SidedTransformer, BaseEstimator, ABC):
         steps = arguments.count_or_auto("max_steps", self.max_steps, 1)
         rng = np.random.default_rng(arguments.seed(self.random_state))
         data, _ = gather(X, domains=domains, sequences=sequences, covariates=covariates)
+        if data.is_video:
+            raise InputError(f"{name} takes channels, not frames. Flatten each frame into a row.")
         prepared = prepare(data, self._lags)
         check_size(prepared, n)
         if self._needs_domains and prepared.sides.n_domains < 2:

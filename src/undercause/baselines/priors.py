@@ -1,4 +1,4 @@
-"""The baselines' priors. Each gives the log-density of whole windows of sampled latents."""
+"""The baselines' priors. Each gives the log-density of a window's newest sampled latents."""
 
 import equinox as eqx
 import numpy as np
@@ -25,7 +25,7 @@ class LaplaceSteps(eqx.Module):
     def log_prob(self, windows: Windows) -> Array:
         xp, (now, before) = namespace(self.log_rates), windows.values
         steps = self.log_rates - np.log(2) - xp.exp(self.log_rates) * xp.abs(now - before)
-        return steps.sum(axis=0) + normal(before)
+        return steps.sum(axis=0)
 
 
 class NoiseByDomain(eqx.Module):
@@ -40,7 +40,7 @@ class NoiseByDomain(eqx.Module):
         own = own.reshape(-1, *noise.shape)
         noise, slope = Hinge(own[2:]).with_slope((noise - own[0]) * xp.exp(-own[1]))
         log_det = (log_slope - own[1] + xp.log(slope)).sum(axis=0)
-        return normal(noise) + log_det + normal(windows.values[1:])
+        return normal(noise) + log_det
 
 
 class LinearGraph(eqx.Module):

@@ -44,7 +44,7 @@ def assemble(prepared: Prepared, view: View, flow: Flow, prior: Any) -> Model:
     parts = (prepared.channels, prepared.sides, view.reduction, flow, prior, view.leftover)
     n = view.codes.shape[1]
     ranges = [_range(part) for part in _latents_and_leftovers(prepared, view, flow)]
-    raw = Model(*parts, prepared.lags, np.zeros((n, 1)), np.ones((n, 1)), *ranges)
+    raw = Model(*parts, prepared.lags, np.zeros((n, 1)), np.ones((n, 1)), *ranges, prepared.frames)
     rows = prepared.rows._replace(values=prepared.exact)
     noise = raw.terms(rows, spread(prepared.ends, 50_000)).noise
     scale = np.maximum(noise.std(axis=1, keepdims=True), 1e-6)

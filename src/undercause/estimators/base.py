@@ -21,20 +21,14 @@ from undercause.data.inputs import Layout, align, gather
 from undercause.data.limits import check_limit
 from undercause.data.windows import window_ends
 from undercause.errors import DataWarning, FitWarning, InputError
-from undercause.estimators import arguments
+from undercause.estimators import arguments, video
 from undercause.estimators.sided import SIDE, SidedTransformer
 from undercause.estimators.viewing import Viewing
-from undercause.fitting.prepare import Prepared
+from undercause.fitting.effort import Effort
 from undercause.fitting.progress import Progress
-from undercause.fitting.recipes import Recipe
-from undercause.fitting.reduce import check_size
-from undercause.fitting.restarts import Effort
-from undercause.fitting.size import Size, choose_size
 from undercause.model.fitted import Model, Terms
 from undercause.report.summary import summary
 from undercause.storage.file import Saved, write_model
-
-ROWS_PER_LATENT = 100
 
 
 class Estimator(Viewing, SidedTransformer, BaseEstimator, ABC):
@@ -50,7 +44,9 @@ class Estimator(Viewing, SidedTransformer, BaseEstimator, ABC):
     verbose: bool | str
 
     @abstractmethod
-    def _fit(self, data: Data, effort: Effort, progress: Progress) -> tuple[Model, Findings]: ...
+    def _fit(
+        self, data: Data, n_latents: int | None, effort: Effort, progress: Progress
+    ) -> tuple[Model, Findings]: ...
 
     def fit(
         self,
@@ -75,6 +71,8 @@ class Estimator(Viewing, SidedTransformer, BaseEstimator, ABC):
                 "method='elbo' trains an autoencoder, and mixing='none' leaves it nothing to "
                 "learn. Leave out one of the two."
             )
+        n_latents = arguments.count_or_auto("n_latents", self.n_latents, 1)
+        check_limit("latents", n_latents or 1)
         data, _ = gather(X, domains=domains, sequences=sequences, covariates=covariates)
         check_limit("channels", len(data.channels))
         check_limit("covariates", len(data.covariate_names))
@@ -83,36 +81,29 @@ class Estimator(Viewing, SidedTransformer, BaseEstimator, ABC):
         )
         # The matrices are small, and BLAS threads that wait for a busy core slow them badly.
         with Progress(self.verbose) as progress, threadpool_limits(1):
-            model, findings = self._fit(data, effort, progress)
+            fit = self._fit_video if data.is_video else self._fit
+            model, findings = fit(data, n_latents, effort, progress)
         for note in findings.notes:
             warnings.warn(note, FitWarning, stacklevel=2)
         facts = findings.facts | {"read_options": data.read_options, "seed": effort.seed}
         self._keep(model, replace(findings, facts=facts, notes=seen + findings.notes))
         return self
 
-    def _size(self, prepared: Prepared, recipe: Recipe, effort: Effort, progress: Progress) -> Size:
-        """The number of latents, given or chosen."""
-        n, kept = arguments.count_or_auto("n_latents", self.n_latents, 1), prepared.channels.kept
-        if effort.mixing == "none":
-            if n not in (None, len(kept), len(prepared.channels.names)):
-                raise InputError(
-                    f"With mixing='none' each of the {len(kept)} usable channels is a latent, so "
-                    f"n_latents={n} cannot hold. Leave it out."
-                )
-            n = len(kept)
-        size = choose_size(prepared, recipe, effort, progress) if n is None else Size(n)
-        check_limit("latents", size.number)
-        check_size(prepared, size.number)
-        if len(prepared.ends) < ROWS_PER_LATENT * size.number:
-            prepared.notes.append(
-                f"{len(prepared.ends):,} usable rows are very few for n_latents={size.number}; "
-                "expect the latents and edges to differ from fit to fit."
-            )
-        return size
+    def _fit_video(
+        self, data: Data, n_latents: int | None, effort: Effort, progress: Progress
+    ) -> tuple[Model, Findings]:
+        lags = arguments.count_or_auto("lags", self.lags, 1) or 1 if hasattr(self, "lags") else 0
+        frames, size = video.reduce_frames(data, n_latents, lags, effort, progress)
+        effort = replace(effort, video=data.values)
+        model, findings = self._fit(frames.table(data), size.number, effort, progress)
+        model = replace(model, frames=model.frames or frames)
+        return model, video.in_pixels(model, findings, data, size)
 
     def _keep(self, model: Model, findings: Findings) -> None:
         self._model, self._findings = model, findings
-        self.n_features_in_ = len(model.channels.names)
+        self.n_features_in_ = (
+            int(np.prod(model.frames.shape)) if model.frames else len(model.channels.names)
+        )
         self.__dict__.pop("feature_names_in_", None)
         if model.channels.named:
             self.feature_names_in_ = np.array(model.channels.names, dtype=object)
@@ -149,6 +140,8 @@ class Estimator(Viewing, SidedTransformer, BaseEstimator, ABC):
         """The channels in the user's units, as far as the latents explain them."""
         model = self._fitted()
         data, layout = gather(Z)
+        if data.is_video:
+            raise InputError("Z holds frames, not latents. Pass what transform returns.")
         if len(data.channels) != model.n_latents and not data.named:
             raise InputError(f"Z has {len(data.channels)} columns, not {model.n_latents} latents.")
         return layout.restore(model.decode(align(data, self.latent_names_, named=True)))

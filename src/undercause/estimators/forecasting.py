@@ -49,8 +49,10 @@ def forecast(
     state = State(*(np.repeat(p, n_samples, axis=-1) for p in (latest.values, codes, leftovers)))
     lagged = scenario.lagged(given[count - lags :], lags, n_samples)
     latents, x = roll_out(model, state, lagged, domains, held[..., None], rng)
-    samples = model.channels.restore(x.transpose(2, 0, 1))
-    return Forecast(model.channels.names, samples, latents.transpose(2, 0, 1))
+    samples = model.restore(x.transpose(2, 0, 1))
+    return Forecast(
+        () if model.frames else model.channels.names, samples, latents.transpose(2, 0, 1)
+    )
 
 
 def _plausibility(model: Model, rows: Rows, runs: np.ndarray) -> np.ndarray:

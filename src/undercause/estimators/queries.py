@@ -48,7 +48,7 @@ class CausalEstimator(Estimator):
             given = np.vstack([np.repeat(given[:1], BURN_IN + model.lags, axis=0), given])
             lagged = scenario.lagged(given, model.lags, 1)
             x = roll_out(model, resting_state(model, 1), lagged, domains, held[..., None], rng)[1]
-            return model.channels.restore(x[BURN_IN:, :, 0])
+            return model.restore(x[BURN_IN:, :, 0])
 
         domains = rng.integers(model.sides.n_domains, size=count)
         if known is not None:
@@ -60,7 +60,7 @@ class CausalEstimator(Estimator):
             state = resting_state(model, len(domains[part]))
             side = (given[part].T[None], domains[part], held[part].T[None])
             parts.append(roll_out(model, state, *side, rng)[1][0].T)
-        return model.channels.restore(np.concatenate(parts))
+        return model.restore(np.concatenate(parts))
 
     def counterfactual(
         self, X: Any, do: Any, *, domains: Any = None, sequences: Any = None, covariates: Any = None
@@ -74,7 +74,10 @@ class CausalEstimator(Estimator):
         change = model.channels.moves(
             counterfactual(model, rows, runs, self.graph_.adjacency, held)
         )
-        if data.named and model.channels.named:
+        if model.frames is not None:
+            codes = model.channels.restore(rows.values)
+            change = model.frames.moves(codes, codes + change)
+        elif data.named and model.channels.named:
             place = {folded(name): j for j, name in enumerate(model.channels.names)}
             columns = [place.get(folded(name), -1) for name in data.channels]
             change = np.column_stack([change, np.zeros(len(data))])[:, columns]
@@ -131,6 +134,8 @@ class CausalEstimator(Estimator):
             index=ends,
         ).reindex(range(len(data)))
         level = faults.threshold(normal["surprise"], false_alarms)
+        if model.frames is not None:  # The codes mean nothing to the user.
+            table = table.drop(columns="channels")
         table.insert(1, "threshold", level)
         table.insert(2, "alarm", table["surprise"] > level)
         return table

@@ -18,11 +18,12 @@ from undercause.estimators.variational_fit import WEIGHT_THRESHOLD, fit_triangul
 from undercause.estimators.weight_variant_fit import fit_weight_variant
 from undercause.fitting.anchoring import Anchor, large_domains
 from undercause.fitting.bins import binned
+from undercause.fitting.effort import Effort
 from undercause.fitting.moments import fewest_rows
 from undercause.fitting.prepare import Prepared, prepare
 from undercause.fitting.progress import Progress
 from undercause.fitting.recipes import GaussianRecipe
-from undercause.fitting.restarts import Effort
+from undercause.fitting.size import size_of
 from undercause.model.fitted import Model
 from undercause.model.smoother import weights_at
 
@@ -69,7 +70,9 @@ class SuaVE(CausalEstimator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _fit(self, data: Data, effort: Effort, progress: Progress) -> tuple[Model, Findings]:
+    def _fit(
+        self, data: Data, n_latents: int | None, effort: Effort, progress: Progress
+    ) -> tuple[Model, Findings]:
         fit, usual = (fit_weight_variant, MIN_STRENGTH)
         if effort.method == "elbo":
             fit, usual = fit_triangular, WEIGHT_THRESHOLD
@@ -77,7 +80,9 @@ class SuaVE(CausalEstimator):
         prepared = _prepare(data)
         reference = self._reference(prepared)
         _check_domains(prepared, 1, reference)
-        size = self._size(prepared, GaussianRecipe(prepared.sides.n_domains), effort, progress)
+        size = size_of(
+            n_latents, prepared, GaussianRecipe(prepared.sides.n_domains), effort, progress
+        )
         n = size.number
         prepared.notes.extend(_check_domains(prepared, n, reference))
         anchor = _anchor(prepared, reference)

@@ -17,11 +17,12 @@ from undercause.estimators.assembly import with_choices
 from undercause.estimators.queries import CausalEstimator
 from undercause.estimators.temporal_fit import TemporalSettings, finish_temporal
 from undercause.estimators.variational_fit import temporal_bounds
+from undercause.fitting.effort import Effort
 from undercause.fitting.prepare import prepare
 from undercause.fitting.progress import Progress
 from undercause.fitting.recipes import temporal_recipe
-from undercause.fitting.restarts import Effort, run_restarts
-from undercause.fitting.size import Size
+from undercause.fitting.restarts import run_restarts
+from undercause.fitting.size import Size, size_of
 from undercause.model.fitted import Model
 from undercause.model.forecast import Forecast
 
@@ -76,7 +77,9 @@ class TDRL(CausalEstimator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _fit(self, data: Data, effort: Effort, progress: Progress) -> tuple[Model, Findings]:
+    def _fit(
+        self, data: Data, n_latents: int | None, effort: Effort, progress: Progress
+    ) -> tuple[Model, Findings]:
         settings = TemporalSettings(
             arguments.count_or_auto("n_changing", self.n_changing, 0),
             arguments.count("n_observation", self.n_observation, 0),
@@ -84,7 +87,7 @@ class TDRL(CausalEstimator):
         )
         given_lags = arguments.count_or_auto("lags", self.lags, 1)
         prepared = prepare(data, given_lags or 1)
-        size = self._size(prepared, temporal_recipe(prepared), effort, progress)
+        size = size_of(n_latents, prepared, temporal_recipe(prepared, effort), effort, progress)
         n = size.number
         special = (settings.n_changing or 0) + settings.n_observation
         if special > n:
@@ -102,9 +105,9 @@ class TDRL(CausalEstimator):
             lags = choose_lags(data, prepared, n, settings.min_strength, effort, progress)
             prepared = replace(prepare(data, lags.number), notes=prepared.notes)
         if effort.method == "elbo":
-            search = temporal_bounds(prepared, n, settings, effort, progress)
+            prepared, search = temporal_bounds(prepared, n, settings, effort, progress)
         else:
-            search = run_restarts(prepared, n, temporal_recipe(prepared), effort, progress)
+            search = run_restarts(prepared, n, temporal_recipe(prepared, effort), effort, progress)
         model, findings = finish_temporal(prepared, search, settings, effort, progress)
         return model, with_choices(findings, prepared, size_evidence=size, lag_evidence=lags)
 

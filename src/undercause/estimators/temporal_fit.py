@@ -18,10 +18,11 @@ from undercause.estimators.assembly import (
     latent_names,
     oriented,
 )
+from undercause.fitting.effort import Effort
 from undercause.fitting.prepare import Prepared
 from undercause.fitting.progress import Progress
 from undercause.fitting.refit import refit_prior
-from undercause.fitting.restarts import Effort, Search
+from undercause.fitting.restarts import Search
 from undercause.model.fitted import Model
 
 

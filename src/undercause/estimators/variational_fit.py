@@ -14,10 +14,11 @@ from undercause.estimators.temporal_fit import TemporalSettings
 from undercause.estimators.weight_variant_fit import final_prior, weight_variant_findings
 from undercause.fitting import published
 from undercause.fitting.anchoring import Anchor, large_domains
+from undercause.fitting.effort import Effort
 from undercause.fitting.prepare import Prepared
 from undercause.fitting.progress import Progress
 from undercause.fitting.recipes import temporal_recipe
-from undercause.fitting.restarts import Effort, Search
+from undercause.fitting.restarts import Search
 from undercause.fitting.variational import run_bounds
 from undercause.model.fitted import Model
 from undercause.networks.flow import new_flow
@@ -27,14 +28,14 @@ WEIGHT_THRESHOLD = 0.1
 
 def temporal_bounds(
     prepared: Prepared, n: int, settings: TemporalSettings, effort: Effort, progress: Progress
-) -> Search:
+) -> tuple[Prepared, Search]:
     """Roles are given to the latents from the start, as in the paper."""
     dynamic = n - settings.n_observation
     changing = dynamic if settings.n_changing is None else settings.n_changing
     sees_domain = (np.arange(n) >= dynamic - changing) & (prepared.sides.n_domains > 1)
     start = partial(published.tdrl_bound, prepared.lags, np.arange(n) < dynamic, sees_domain)
-    recipe = temporal_recipe(prepared)
-    return run_bounds(prepared, n, published.TDRL, start, recipe, effort, progress)[0]
+    recipe = temporal_recipe(prepared, effort)
+    return run_bounds(prepared, n, published.TDRL, start, recipe, effort, progress)[:2]
 
 
 def fit_triangular(
@@ -42,7 +43,8 @@ def fit_triangular(
 ) -> tuple[Model, Findings]:
     free = np.arange(prepared.sides.n_domains) != anchor.reference
     start = partial(published.suave_bound, n, free)
-    search, bound = run_bounds(prepared, n, published.suave_paper(n), start, None, effort, progress)
+    paper = published.suave_paper(n)
+    prepared, search, bound = run_bounds(prepared, n, paper, start, None, effort, progress)
     progress.plan("testing edges")
     view, large = search.best.view, large_domains(prepared, n)
     flow = oriented(prepared, view, new_flow("none", n, effort.rng()))[0]

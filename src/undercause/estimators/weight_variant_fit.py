@@ -19,11 +19,12 @@ from undercause.estimators.assembly import (
     oriented,
 )
 from undercause.fitting.anchoring import Anchor, large_domains, unmixer_for
+from undercause.fitting.effort import Effort
 from undercause.fitting.moments import domain_moments
 from undercause.fitting.prepare import Prepared
 from undercause.fitting.progress import Progress
 from undercause.fitting.recipes import GaussianRecipe
-from undercause.fitting.restarts import Effort, Restart, Search, run_restarts
+from undercause.fitting.restarts import Restart, Search, run_restarts
 from undercause.fitting.unmix import Unmixing
 from undercause.fitting.weights import fit_mechanisms
 from undercause.model.fitted import Model

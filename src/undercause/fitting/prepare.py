@@ -1,6 +1,7 @@
 """From `Data` to standardised rows, split three ways."""
 
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from undercause.data.limits import check_limit
 from undercause.data.splits import Split, split_windows
 from undercause.data.windows import Rows, find_runs, window_ends
 from undercause.errors import InputError, listing
+from undercause.model.frames import Frames
 from undercause.model.sides import Sides, sides_of
 from undercause.training.loop import Task
 
@@ -28,23 +30,37 @@ class Prepared:
     split: Split
     lags: int
     notes: list[str]
+    frames: Frames | None = None
 
     @property
     def ends(self) -> np.ndarray:
         return np.sort(np.concatenate(self.split))
 
-    def task(self, values: np.ndarray) -> Task:
+    def task(self, values: Any) -> Task:
         """The training task with these values, rows × variables, in place of the channels."""
         return Task(
             self.rows._replace(values=values), self.split.train, self.split.choose, self.lags
         )
 
 
+class Arrangement(NamedTuple):
+    sides: Sides
+    domains: np.ndarray
+    runs: np.ndarray
+    split: Split
+
+
 def prepare(data: Data, lags: int) -> Prepared:
-    check_limit("lags", lags)
     channels, notes = screen_channels(data)
     x = channels.standardise(data.values)
-    whole = ~np.isnan(x[:, 0])
+    sides, domains, runs, split = arrange(data, ~np.isnan(x[:, 0]), lags, notes)
+    rows = Rows(dither(x, np.random.default_rng(0)), sides.standardise(data), domains)
+    return Prepared(channels, sides, rows, x, runs, split, lags, notes)
+
+
+def arrange(data: Data, whole: np.ndarray, lags: int, notes: list[str]) -> Arrangement:
+    """Find and split the windows among the `whole` rows. What is left out is added to `notes`."""
+    check_limit("lags", lags)
     lacking = whole & (data.covariates is not None and np.isnan(data.covariates).any(axis=1))
     if lacking.any():
         notes.append(f"Left out {lacking.sum():,} rows, for a missing covariate.")
@@ -73,5 +89,4 @@ def prepare(data: Data, lags: int) -> Prepared:
             f"Too few rows: {len(ends)} usable rows in {sides.n_domains} domains leave none to "
             "hold out. Check that the domain labels name conditions, not single rows."
         )
-    rows = Rows(dither(x, np.random.default_rng(0)), sides.standardise(data), domains)
-    return Prepared(channels, sides, rows, x, runs, split, lags, notes)
+    return Arrangement(sides, domains, runs, split)

@@ -9,6 +9,7 @@ import numpy as np
 
 from undercause.data.windows import Rows, spread
 from undercause.fitting.prepare import Prepared
+from undercause.networks.convolutions import SIDE, conv_decoder, conv_encoder
 from undercause.networks.dense import Dense, dense
 from undercause.networks.posteriors import ByDomain, Factorised, Triangular, weights
 from undercause.priors.variational import DomainGaussians, InverseTransitions, inverse_transitions
@@ -33,6 +34,7 @@ class Paper:
     epochs: int
     patience: int
     betas: tuple[float, ...]
+    convolutional: bool = False
     longest: int = 10**9  # The most steps in an epoch.
 
     def encoder_for(self, inputs: int, outputs: int, rng: np.random.Generator) -> Dense:
@@ -44,6 +46,10 @@ class Paper:
     def bound(self, n: int, rows: Rows, prior: Any, beta: float, rng: np.random.Generator) -> Bound:
         """An autoencoder with a factorised posterior around this prior."""
         channels = rows.values.shape[1]
+        if self.convolutional:
+            colours = channels // SIDE**2
+            encoder, decoder = conv_encoder(colours, 2 * n, rng), conv_decoder(n, colours, rng)
+            return Bound(Factorised(encoder), decoder, prior, np.array(beta))
         posterior = Factorised(self.encoder_for(channels, 2 * n, rng))
         return Bound(posterior, dense([n, *self.decoder, channels], rng), prior, np.array(beta))
 
@@ -57,21 +63,22 @@ class Paper:
         steps: int,
         rng: np.random.Generator,
         tick: Callable[[int], None],
-        judge: Callable[[Any], np.ndarray] | None = None,
     ) -> Run:
         return train(
             model,
-            replace(task, batch=self.batch),
+            replace(
+                task, batch=min(self.batch, len(task.train)) if self.convolutional else self.batch
+            ),
             steps,
             rng,
             schedule=Plateau(self.rate, self.epoch(len(task.train)), self.patience),
             decay=self.decay,
-            judge=judge or (lambda candidate: on_held_out(candidate, "score", task)),
+            judge=lambda candidate: on_held_out(candidate, "score", task),
             tick=tick,
         )
 
 
-TDRL = Paper((128,) * 3, (128,) * 2, 2e-3, 1e-4, 64, 50, 5, (0.02, 0.005))
+TDRL = Paper((128,) * 3, (128,) * 2, 2e-3, 1e-4, 64, 50, 5, (0.02, 0.06))
 
 
 def suave_paper(n_latents: int) -> Paper:
@@ -97,7 +104,7 @@ def on_held_out(model: Any, method: str, task: Task) -> np.ndarray:
     rng, cells = np.random.default_rng(0), (task.lags + 1) * task.rows.values.shape[1]
     ends = rng.permutation(spread(task.choose, max(JUDGED_CELLS // cells, 64)))
     model, results = jax.tree.map(lambda leaf: np.asarray(leaf, np.float32), model), []
-    for part in np.array_split(ends, -(-len(ends) // 256)):
+    for part in np.array_split(ends, -(-len(ends) // min(256, max(JUDGED_CELLS // cells, 1)))):
         windows = task.rows.windows(part, task.lags)
         windows = windows._replace(values=windows.values.astype(np.float32))
         draws = rng.standard_normal((task.lags + 1, task.draws, len(part)), dtype=np.float32)

@@ -8,6 +8,7 @@ import numpy as np
 
 from undercause import metrics
 from undercause.data.windows import spread
+from undercause.fitting.effort import Effort
 from undercause.fitting.moments import domain_moments, fewest_rows
 from undercause.fitting.prepare import Prepared
 from undercause.networks.flow import Flow
@@ -17,6 +18,7 @@ from undercause.training.objectives import GaussianProfile, Likelihood
 from undercause.training.schedules import Cosine
 
 OPENING = 0.3
+ALONE = 0.05
 
 Tick = Callable[[int], None]
 
@@ -46,6 +48,7 @@ def _steps(windows: int, n_latents: int) -> int:
 class TemporalRecipe:
     n_domains: int
     short_sequences: bool
+    alone: float
 
     def steps(self, windows: int, n_latents: int) -> int:
         return _steps(windows, n_latents)
@@ -53,7 +56,7 @@ class TemporalRecipe:
     def start(self, flow: Flow, task: Task, rng: np.random.Generator) -> Likelihood:
         sample = task.rows.windows(spread(task.train, 4_000), task.lags)
         opening = OPENING if self.short_sequences and flow.body is not None else 0.0
-        return Likelihood(flow, search_prior(sample, self.n_domains, rng), opening)
+        return Likelihood(flow, search_prior(sample, self.n_domains, rng), opening, self.alone)
 
     def train(
         self, model: Any, task: Task, steps: int, rng: np.random.Generator, tick: Tick
@@ -65,9 +68,9 @@ class TemporalRecipe:
         return float(1 - metrics.match(a, b)[1].min()) / 0.02
 
 
-def temporal_recipe(prepared: Prepared) -> TemporalRecipe:
+def temporal_recipe(prepared: Prepared, effort: Effort) -> TemporalRecipe:
     short = len(prepared.ends) < 0.7 * (prepared.runs >= 0).sum()
-    return TemporalRecipe(prepared.sides.n_domains, short)
+    return TemporalRecipe(prepared.sides.n_domains, short, 0.0 if effort.video is None else ALONE)
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ import numpy as np
 
 from undercause.data.windows import spread
 from undercause.errors import FitError
+from undercause.fitting.effort import Effort
 from undercause.fitting.prepare import Prepared
 from undercause.fitting.progress import Progress
-from undercause.fitting.restarts import Effort
 from undercause.priors.temporal import TemporalPrior, temporal_prior
 from undercause.training.loop import Diverged, train
 from undercause.training.objectives import PriorLikelihood

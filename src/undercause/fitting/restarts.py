@@ -12,6 +12,7 @@ from undercause.data.splits import block_means
 from undercause.data.windows import spread
 from undercause.errors import FitError
 from undercause.fitting import reduce
+from undercause.fitting.effort import Effort
 from undercause.fitting.prepare import Prepared
 from undercause.fitting.progress import Progress
 from undercause.fitting.recipes import Recipe
@@ -26,21 +27,6 @@ TIE_ERRORS = 3
 BEND_ROWS = 15  # Held-out rows for each latent, below which a bend must win outright.
 
 Discord = Callable[["Restart", "Restart"], float]
-
-
-@dataclass(frozen=True)
-class Effort:
-    """How a fit may spend its time. `None` leaves a number to the fit."""
-
-    mixing: str
-    n_restarts: int | None
-    max_steps: int | None
-    n_jobs: int | None
-    seed: int
-    method: str = "likelihood"
-
-    def rng(self, *purpose: int) -> np.random.Generator:
-        return np.random.default_rng([self.seed, *purpose])
 
 
 @dataclass(frozen=True)

@@ -7,19 +7,22 @@ import numpy as np
 import pandas as pd
 from sklearn.neighbors import NearestNeighbors
 
-from undercause.data.limits import MAX_LATENTS
+from undercause.data.limits import MAX_LATENTS, check_limit
 from undercause.data.windows import spread
+from undercause.errors import InputError
+from undercause.fitting.effort import Effort
 from undercause.fitting.prepare import Prepared
 from undercause.fitting.progress import Progress
 from undercause.fitting.recipes import Recipe
-from undercause.fitting.reduce import principal_axes, rank_of
-from undercause.fitting.restarts import Effort, run_restarts, ties
+from undercause.fitting.reduce import check_size, principal_axes, rank_of
+from undercause.fitting.restarts import run_restarts, ties
 
 NEIGHBOURHOODS, NEIGHBOURS, AXES = 150, 100, 48
 POOLS = (20_000, 3_000, 600)  # Fewer rows make wider neighbourhoods.
 GAP = 1.7
 NOISE_SIGNAL = 0.05  # adjusted R²
 FEW_CHANNELS = 12
+ROWS_PER_LATENT = 100
 SIZES = (2, 3, 4, 6, 8, 12, 16, 24, 32)
 
 
@@ -29,6 +32,29 @@ class Size(NamedTuple):
     number: int
     evidence: pd.DataFrame | None = None
     note: str | None = None
+
+
+def size_of(
+    n: int | None, prepared: Prepared, recipe: Recipe, effort: Effort, progress: Progress
+) -> Size:
+    """The number of latents, given or chosen."""
+    kept = prepared.channels.kept
+    if effort.mixing == "none":
+        if n not in (None, len(kept), len(prepared.channels.names)):
+            raise InputError(
+                f"With mixing='none' each of the {len(kept)} usable channels is a latent, so "
+                f"n_latents={n} cannot hold. Leave it out."
+            )
+        n = len(kept)
+    size = choose_size(prepared, recipe, effort, progress) if n is None else Size(n)
+    check_limit("latents", size.number)
+    check_size(prepared, size.number)
+    if len(prepared.ends) < ROWS_PER_LATENT * size.number:
+        prepared.notes.append(
+            f"{len(prepared.ends):,} usable rows are very few for n_latents={size.number}; "
+            "expect the latents and edges to differ from fit to fit."
+        )
+    return size
 
 
 def choose_size(prepared: Prepared, recipe: Recipe, effort: Effort, progress: Progress) -> Size:

@@ -2,24 +2,29 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import cycle, islice
 
 import numpy as np
 
+from undercause.data.channels import screen_channels
+from undercause.data.container import Data
+from undercause.data.pixels import FrameRows, pixels_of
 from undercause.data.windows import Rows, spread
 from undercause.errors import FitError
+from undercause.fitting import reduce
+from undercause.fitting.effort import Effort
 from undercause.fitting.prepare import Prepared
 from undercause.fitting.progress import Progress
 from undercause.fitting.published import Paper, on_held_out, units_of
 from undercause.fitting.recipes import Recipe, Tick
-from undercause.fitting.reduce import view_through
-from undercause.fitting.restarts import Effort, Restart, Search
+from undercause.fitting.restarts import Restart, Search
 from undercause.fitting.workers import run_all
+from undercause.model.frames import Frames
 from undercause.networks.autoencoder import autoencoder
+from undercause.networks.convolutions import SIDE
 from undercause.networks.flow import new_flow
 from undercause.training.bound import Bound, evidence
-from undercause.training.loop import Diverged
+from undercause.training.loop import Diverged, Run, Task
 
 FAMILY = "vae"
 SCALING_CELLS = 2**20
@@ -28,17 +33,26 @@ Start = Callable[[Paper, Rows, float, np.random.Generator], Bound]
 
 
 @dataclass(frozen=True)
-class Job:
+class Setting:
     """`recipe` then fits an exact prior to the frozen codes, which the graph's tests ask."""
 
-    number: int
-    beta: float
+    prepared: Prepared
+    video: FrameRows | None
     paper: Paper
     start: Start
     n_latents: int
     recipe: Recipe | None
     steps: int
     seed: int
+
+
+@dataclass(frozen=True)
+class Trained:
+    """For video, `coded` holds the frames' reduction, and their codes as the channels."""
+
+    restart: Restart
+    bound: Bound
+    coded: Prepared | None
 
 
 def run_bounds(
@@ -49,53 +63,71 @@ def run_bounds(
     recipe: Recipe | None,
     effort: Effort,
     progress: Progress,
-) -> tuple[Search, Bound]:
+) -> tuple[Prepared, Search, Bound]:
     """The restarts, which take the paper's values of β in turn, and the best one's networks."""
-    if effort.mixing == "linear":
+    video = None
+    if effort.video is not None:
+        sample = spread(prepared.split.train, 5_000)
+        video = FrameRows(effort.video, pixels_of(effort.video, sample, (SIDE, SIDE)))
+        paper = replace(paper, convolutional=True, betas=paper.betas[:1])
+    elif effort.mixing == "linear":
         paper = replace(paper, encoder=(), decoder=())
     steps = effort.max_steps or paper.epochs * paper.epoch(len(prepared.split.train))
-    betas = list(islice(cycle(paper.betas), effort.n_restarts or len(paper.betas)))
-    jobs = [
-        Job(number, beta, paper, start, n_latents, recipe, steps, effort.seed)
-        for number, beta in enumerate(betas)
-    ]
+    jobs = list(enumerate(islice(cycle(paper.betas), effort.n_restarts or len(paper.betas))))
+    setting = Setting(prepared, video, paper, start, n_latents, recipe, steps, effort.seed)
     progress.plan("training", steps * len(jobs))
-    results = run_all(_attempt, prepared, jobs, effort.n_jobs, progress)
+    results = run_all(_attempt, setting, jobs, effort, progress)
     notes = [result for result in results if isinstance(result, str)]
-    fits = sorted((r for r in results if not isinstance(r, str)), key=lambda fit: -fit[0].score)
+    fits = sorted((r for r in results if not isinstance(r, str)), key=lambda r: -r.restart.score)
     if not fits:
         raise FitError(f"All {len(notes)} restarts diverged. Look for extreme outliers. {notes[0]}")
-    return Search([restart for restart, _ in fits], notes), fits[0][1]
+    return fits[0].coded or prepared, Search([fit.restart for fit in fits], notes), fits[0].bound
 
 
-def _attempt(prepared: Prepared, job: Job, tick: Tick) -> tuple[Restart, Bound] | str:
-    rng, n, units = np.random.default_rng([job.seed, job.number]), job.n_latents, units_of(prepared)
-    x = prepared.rows.values
-    task = replace(prepared.task(x if (units == 1).all() else x * units.T), draws=n)
-    steps, width = prepared.lags + 1, len(units)
-    shift = prepared.channels.log_det + np.log(units).sum()
-
-    def judge(bound: Bound) -> np.ndarray:
-        error, divergence = on_held_out(bound, "terms", task)
-        return evidence(error, divergence, steps * width) / steps + shift
-
+def _attempt(setting: Setting, job: tuple[int, float], tick: Tick) -> Trained | str:
+    (number, beta), prepared, n = job, setting.prepared, setting.n_latents
+    rng, units = np.random.default_rng([setting.seed, number]), units_of(prepared)
+    task = replace(prepared.task(setting.video or prepared.rows.values * units.T), draws=n)
     try:
-        model = job.start(job.paper, task.rows, job.beta, rng)
-        run = job.paper.train(model, task, job.steps, rng, tick, judge)
-        sample = x[spread(task.train, max(SCALING_CELLS // width, 256))].T
-        reduction = autoencoder(run.model.posterior.network, run.model.decoder, units, n, sample)
-        view, prior = view_through(prepared, reduction), None
-        if job.recipe is not None:
+        bound = setting.start(setting.paper, task.rows, beta, rng)
+        run = setting.paper.train(bound, task, setting.steps, rng, tick)
+        encoder, decoder, coded = run.model.posterior.network, run.model.decoder, None
+        if setting.video is None:
+            sample = spread(task.train, max(SCALING_CELLS // len(units), 256))
+            reduction = autoencoder(encoder, decoder, units, n, prepared.rows.values[sample].T)
+            view = reduce.view_through(prepared, reduction)
+            shift = prepared.channels.log_det + np.log(units).sum()
+        else:
+            frames = Frames(setting.video.pixels, None, encoder, decoder, n)
+            coded, shift = _coded(prepared, frames, setting.video.frames), 0.0
+            view = reduce.view_through(coded, reduce.no_reduction(n))
+        prior = None
+        if (recipe := setting.recipe) is not None:
             codes = prepared.task(view.codes)
-            prior = job.recipe.start(new_flow("none", n, rng), codes, rng)
-            length = min(job.steps, job.recipe.steps(len(codes.train), n))
-            prior = job.recipe.train(prior, codes, length, rng, lambda _: tick(0)).model
+            prior = recipe.start(new_flow("none", n, rng), codes, rng)
+            length = min(setting.steps, recipe.steps(len(codes.train), n))
+            prior = recipe.train(prior, codes, length, rng, lambda _: tick(0)).model
     except Diverged as error:
-        return f"Restart {job.number} (β = {job.beta}) diverged and was dropped: {error}."
-    in_nats = partial(_in_nats, job.beta * steps, shift - width / 2 * np.log(np.pi * job.beta))
-    curve = [(step, in_nats(score), held) for step, score, held in run.curve]
-    return Restart(job.number, FAMILY, view, prior, run.scores, curve, job.beta), run.model
+        return f"Restart {number} (β = {beta}) diverged and was dropped: {error}."
+    restart = Restart(number, FAMILY, view, prior, *_in_nats(run, task, beta, shift), beta)
+    return Trained(restart, run.model, coded)
 
 
-def _in_nats(scale: float, shift: float, score: float) -> float:
-    return score / scale + shift
+def _coded(prepared: Prepared, frames: Frames, video: np.ndarray) -> Prepared:
+    codes = frames.encode(video)
+    channels = screen_channels(Data(codes))[0]
+    if len(channels.kept) < frames.n_codes:
+        raise Diverged("its codes collapsed")
+    x = channels.standardise(codes)
+    rows = prepared.rows._replace(values=x)
+    return replace(prepared, channels=channels, rows=rows, exact=x, frames=frames)
+
+
+def _in_nats(run: Run, task: Task, beta: float, shift: float) -> tuple[np.ndarray, list]:
+    """The held-out bound for each row, and the weighted objective's curve, moved to end on it."""
+    rows = task.lags + 1
+    error, *divergences = on_held_out(run.model, "terms", task)
+    scores = evidence(error, sum(divergences), rows * task.rows.values.shape[1]) / rows + shift
+    step, training, held = np.array(run.curve).T / [[1], [beta * rows], [beta * rows]]
+    gap = scores.mean() - np.nanmax(held)
+    return scores, list(zip(map(int, step), training + gap, held + gap, strict=True))

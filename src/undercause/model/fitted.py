@@ -11,6 +11,7 @@ from undercause.data.channels import Channels
 from undercause.data.container import Data
 from undercause.data.inputs import align
 from undercause.data.windows import Rows, Windows, find_runs, window_ends
+from undercause.model.frames import Frames
 from undercause.model.leftover import Leftover
 from undercause.model.sides import UNKNOWN, Sides
 from undercause.networks.flow import Flow
@@ -40,6 +41,7 @@ class Model:
     noise_scale: np.ndarray
     latent_range: np.ndarray  # [low and high, latent, 1]
     leftover_range: np.ndarray
+    frames: Frames | None = None  # For video. The channels are then the frames' codes.
 
     @property
     def n_latents(self) -> int:
@@ -47,6 +49,7 @@ class Model:
 
     def values_of(self, data: Data) -> np.ndarray:
         who = "TDRL" if self.lags else "SuaVE"
+        data = self.frames.table(data) if self.frames else data
         values = align(data, self.channels.names, named=self.channels.named, who=who)
         self.channels.warn_if_far(values)
         return values
@@ -60,14 +63,19 @@ class Model:
         return z
 
     def decode(self, z: np.ndarray) -> np.ndarray:
-        """Rows × channels in the user's units, with no leftover."""
+        """Rows × channels, or frames, in the user's units and with no leftover."""
         values = np.empty((len(z), len(self.channels.names)))
         for part in chunks(len(z)):
             values[part] = self.channels.restore(
                 self.reduction.join(self.flow.inverse(z[part].T)).T
             )
         values[np.isnan(z).any(axis=1)] = np.nan
-        return values
+        return self.frames.decode(values) if self.frames else values
+
+    def restore(self, x: np.ndarray) -> np.ndarray:
+        """The user's channels or frames, from the modelled channels along the last axis."""
+        values = self.channels.restore(x)
+        return self.frames.decode(values) if self.frames else values
 
     def rows_of(self, data: Data) -> tuple[Rows, np.ndarray]:
         """The standardised rows, and the unbroken run that each belongs to (−1 for none)."""

@@ -11,7 +11,8 @@ from undercause.errors import InputError
 @dataclass(frozen=True, eq=False, repr=False)
 class Forecast:
     """`samples` is samples × steps × channels in the user's units, and `latents` is
-    samples × steps × latents on the scale of `transform`."""
+    samples × steps × latents on the scale of `transform`. For video, a frame takes the place of
+    the channels."""
 
     channels: tuple[str, ...]
     samples: np.ndarray
@@ -29,4 +30,5 @@ class Forecast:
         return np.quantile(self.samples, q, axis=0, method="median_unbiased")
 
     def __repr__(self) -> str:
-        return "Forecast({} samples, {} steps, {} channels)".format(*self.samples.shape)
+        each = "{} channels" if self.samples.ndim == 3 else "frames of {} × {} × {}"
+        return f"Forecast({{}} samples, {{}} steps, {each})".format(*self.samples.shape)

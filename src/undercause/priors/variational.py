@@ -1,6 +1,6 @@
 """Priors that are trained inside a variational autoencoder.
 
-Each `log_prob` takes windows of sampled latents, and gives the log-density of each whole window.
+Each `log_prob` takes windows of sampled latents, and gives the log-density of each newest row.
 """
 
 import equinox as eqx
@@ -44,7 +44,7 @@ class InverseTransitions(eqx.Module):
 
     def log_prob(self, windows: Windows) -> Array:
         noise, log_slope = self.noise(windows)
-        return normal(noise) + log_slope.sum(axis=0) + normal(windows.values[1:])
+        return normal(noise) + log_slope.sum(axis=0)
 
 
 def inverse_transitions(

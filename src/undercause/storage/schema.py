@@ -13,14 +13,18 @@ from undercause.analysis.diagnosis import Diagnosis
 from undercause.analysis.findings import Findings
 from undercause.analysis.graph import Graph
 from undercause.data.channels import Channels
+from undercause.data.pixels import Pixels
 from undercause.model.fitted import Model
+from undercause.model.frames import Frames
 from undercause.model.leftover import Leftover, TNoise
 from undercause.model.sides import Sides
 from undercause.networks.autoencoder import Autoencoder
+from undercause.networks.convolutions import ConvDecoder, ConvEncoder, Norm
 from undercause.networks.dense import Dense
 from undercause.networks.flow import Flow
 from undercause.networks.layers import CouplingStack, Hinge, HingeStack, Linear
 from undercause.networks.perceptron import Perceptron
+from undercause.networks.pictures import ComponentEncoder, WaveDecoder
 from undercause.networks.reduction import Curve, Reduction
 from undercause.priors.domains import DomainEffects
 from undercause.priors.noise import NoiseShape
@@ -32,7 +36,7 @@ _KINDS: dict[str, tuple[type, str]] = {
     "model": (
         Model,
         "channels sides reduction flow prior leftover lags noise_centre noise_scale "
-        "latent_range leftover_range",
+        "latent_range leftover_range frames",
     ),
     "channels": (Channels, "names named source centre scale low high"),
     "sides": (Sides, "domains covariates covariates_named centre scale bins"),
@@ -40,6 +44,13 @@ _KINDS: dict[str, tuple[type, str]] = {
     "curve": (Curve, "encoder decoder unit"),
     "autoencoder": (Autoencoder, "encoder decoder units centre spread"),
     "dense": (Dense, "weights biases"),
+    "frames": (Frames, "pixels basis encoder decoder n_codes"),
+    "pixels": (Pixels, "background scale size"),
+    "component_encoder": (ComponentEncoder, "matrix network"),
+    "wave_decoder": (WaveDecoder, "frequencies phases network"),
+    "conv_encoder": (ConvEncoder, "kernels norms head"),
+    "conv_decoder": (ConvDecoder, "stem kernels norms bias"),
+    "norm": (Norm, "scale shift"),
     "flow": (Flow, "body last offset"),
     "linear": (Linear, "matrix frozen"),
     "hinge": (Hinge, "knots"),
@@ -56,6 +67,8 @@ _KINDS: dict[str, tuple[type, str]] = {
     "diagnosis": (Diagnosis, "latents changes"),
     "graph": (Graph, "latents lags edges"),
 }
+# What a field means when a file lacks it.
+_ABSENT: dict[str, dict[str, Any]] = {"model": {"frames": None}}
 _KIND_OF = {cls: kind for kind, (cls, _) in _KINDS.items()}
 
 
@@ -100,6 +113,7 @@ def decode(node: Any, tensors: dict[str, np.ndarray]) -> Any:
             return {key: decode(item, tensors) for key, item in node["items"].items()}
         case "tuple":
             return tuple(decode(node["items"], tensors))
+    node = _ABSENT.get(kind, {}) | node
     fields = {attribute: decode(node[stored], tensors) for stored, attribute in _fields(kind)}
     return _KINDS[kind][0](**fields)
 

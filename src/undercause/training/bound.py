@@ -7,13 +7,18 @@ import numpy as np
 
 from undercause.data.windows import Windows
 from undercause.networks.arrays import Array, fixed, namespace
+from undercause.priors.variational import normal
 from undercause.priors.weight_variant import HALF_LOG_TAU
+
+OPENING = 0.05
 
 
 class Bound(eqx.Module):
     """Minus the squared error of a window's rebuilt rows, minus `beta` times its divergence.
 
-    That is the bound for a decoder with noise of variance `beta / 2`, times `beta`.
+    That is the bound for a decoder with noise of variance `beta / 2`, times `beta`. A window's
+    earlier rows have a standard normal prior, which counts only `OPENING` times as much: at full
+    weight it blurs the past by more than the transitions' own noise.
     """
 
     posterior: Any
@@ -21,26 +26,27 @@ class Bound(eqx.Module):
     prior: Any
     beta: Array
 
-    def terms(self, windows: Windows, draws: Array) -> tuple[Array, Array]:
-        """Each window's squared error, and its posterior's divergence from the prior."""
+    def terms(self, windows: Windows, draws: Array) -> tuple[Array, Array, Array]:
+        """Each window's squared error, its newest row's divergence, and its earlier rows'."""
         steps, n, rows = draws.shape
         xp = namespace(windows.values)
 
         def flat(part: Array) -> Array:
             return part.swapaxes(0, 1).reshape(-1, steps * rows)
 
-        def by_window(part: Array) -> Array:
-            return part.reshape(-1, rows).sum(axis=0)
-
         x = flat(windows.values)
         z, log_scale = self.posterior.sample(x, xp.tile(windows.domains, steps), flat(draws))
         latents = windows._replace(values=z.reshape(n, steps, rows).swapaxes(0, 1))
-        entropy = by_window(log_scale + 0.5 + HALF_LOG_TAU)
-        return by_window((self.decoder(z) - x) ** 2), -entropy - self.prior.log_prob(latents)
+        entropy = (log_scale + 0.5 + HALF_LOG_TAU).sum(axis=0).reshape(steps, rows)
+        return (
+            ((self.decoder(z) - x) ** 2).reshape(-1, rows).sum(axis=0),
+            -entropy[0] - self.prior.log_prob(latents),
+            -entropy[1:].sum(axis=0) - normal(latents.values[1:]),
+        )
 
     def score(self, windows: Windows, draws: Array) -> Array:
-        error, divergence = self.terms(windows, draws)
-        return -error - fixed(self.beta) * divergence
+        error, newest, earlier = self.terms(windows, draws)
+        return -error - fixed(self.beta) * (newest + OPENING * earlier)
 
 
 def evidence(error: np.ndarray, divergence: np.ndarray, cells: int) -> np.ndarray:

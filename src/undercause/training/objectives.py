@@ -17,11 +17,16 @@ class Likelihood(eqx.Module):
     The first rows of a sequence are never predicted, so nothing holds the encoder where only they
     lie. In short sequences they are many. Training therefore adds, with the weight `opening`, the
     oldest row's log-density under a Gaussian.
+
+    A share of a slow latent hardly shows in a fast one's noise, so the likelihood barely resists
+    it. With the weight `alone`, training adds the likelihood of each latent's own linear
+    autoregression, which such a share spoils.
     """
 
     flow: Flow
     prior: Any
     opening: float = eqx.field(static=True, default=0.0)
+    alone: float = eqx.field(static=True, default=0.0)
 
     def bend(self, windows: Windows) -> tuple[Windows, Array]:
         """The windows as the last matrix gets them, and their log-determinants, lags × rows."""
@@ -40,7 +45,19 @@ class Likelihood(eqx.Module):
             xp = namespace(score)
             scatter = xp.atleast_2d(xp.cov(bent.values[-1]))
             score += self.opening * (log_det[-1] - 0.5 * xp.linalg.slogdet(scatter)[1])
+        if self.alone:
+            score += self.alone * (log_det[0] + self._autoregressions(bent))
         return score
+
+    def _autoregressions(self, bent: Windows) -> Array:
+        frame = self.flow.last.weight
+        xp, z = namespace(frame), (frame @ bent.values).swapaxes(0, 1)
+        known = xp.broadcast_to(bent.covariates, (len(z), *bent.covariates.shape))
+        x = xp.concatenate([known, z[:, ::-1]], axis=1)
+        x = x - x.mean(axis=-1, keepdims=True)
+        gram = x @ x.mT / x.shape[-1]
+        root = xp.linalg.cholesky(gram + np.eye(x.shape[1]) * (1e-5 * gram + 1e-9))
+        return xp.linalg.slogdet(frame)[1] - xp.log(root[:, -1, -1]).sum()
 
     def _log_prob(self, bent: Windows, log_det: Array) -> Array:
         frame = self.flow.last.weight

@@ -1,0 +1,106 @@
+"""Recovery from pixels, and what the domain vectors say of the physics."""
+
+import time
+from dataclasses import replace
+from typing import Any
+
+import equinox as eqx
+import numpy as np
+from scipy.stats import spearmanr
+
+import undercause as uc
+from benchmarks.common import timed_fit
+from undercause.data.pixels import FrameRows, pixels_of
+from undercause.data.windows import Rows, Windows
+from undercause.datasets.cartpole import TARGETS
+from undercause.model.frames import Frames
+from undercause.networks.convolutions import SIDE, conv_decoder, conv_encoder
+from undercause.training.loop import Task, train
+from undercause.training.schedules import Cosine
+
+FEW_EPISODES = 150  # frames
+CONVOLUTION_STEPS, ELBO_STEPS = 1_000, 100
+
+
+def _recovery(model: Any, truth: Any) -> dict[str, Any]:
+    seconds = timed_fit(model, truth.data)
+    z = model.transform(truth.data)
+    correlations = uc.metrics.match(truth.latents, z)[1]
+    return {
+        "mcc": correlations.mean(),
+        "worst_latent": correlations.min(),
+        "identified": (model.diagnosis_.latents["verdict"] == "identified").sum(),
+        "seconds": seconds,
+    } | _rebuilt(truth, model.inverse_transform(z[::40]))
+
+
+def _rebuilt(truth: Any, found: np.ndarray) -> dict[str, float]:
+    """Of every 40th frame without its noise: the variance rebuilt, and the pole's colour."""
+    clean = truth.mix(truth.latents[::40]).astype(np.float32)
+    figures = {"rebuilt": 1 - ((found - clean) ** 2).mean() / clean.var(axis=0).mean()}
+    if clean.shape[-1] == 3:
+        pole, drawn = (frames[..., 0] - frames[..., 2] for frames in (clean, found))
+        figures["pole_contrast"] = (pole * drawn).sum() / (pole * pole).sum()
+    return figures
+
+
+def blob(seed: int) -> dict[str, Any]:
+    return _recovery(uc.TDRL(2, random_state=seed), uc.datasets.simulate("blob", random_state=seed))
+
+
+def cartpole(vary: str, seed: int) -> dict[str, Any]:
+    """`placed` reads each held-out domain's value off its vector, by a line through the others."""
+    truth = uc.datasets.simulate("cartpole", random_state=seed, vary=vary)
+    noisy = int(vary == "noise")  # The paper gives the noise's level a latent of its own.
+    model = uc.TDRL(2 + noisy, n_observation=noisy, random_state=seed)
+    figures = _recovery(model, truth)
+    main = model.domain_vectors_["factor0"]
+    values = main.index.astype(float).to_numpy()
+    figures["rank_correlation"] = abs(spearmanr(main, values).statistic)
+    scale = np.reciprocal if vary == "mass" else np.positive  # A push acts through 1 / mass.
+    line = np.polynomial.Polynomial.fit(main, scale(values), 1)
+    for value in TARGETS[vary]:
+        few = uc.datasets.simulate(
+            "cartpole", random_state=10**6 + seed, vary=vary, values=value, n_frames=FEW_EPISODES
+        )
+        place = model.adapt(few.data, domain="new").domain_vectors_["factor0"]["new"]
+        figures[f"placed_{value:g}"] = scale(line(place))
+        figures[f"in_order_{value:g}"] = float(
+            abs(spearmanr([*main, place], [*values, value]).statistic) > 0.999
+        )
+    return figures
+
+
+def elbo(seed: int) -> dict[str, Any]:
+    """The paper's networks after one step and after a short run, on a tenth of the frames."""
+    truth = uc.datasets.simulate("cartpole", random_state=seed, n_frames=400)
+    figures = {}
+    for steps in (1, ELBO_STEPS):
+        model = uc.TDRL(8, method="elbo", max_steps=steps, random_state=seed)
+        found = _recovery(model, truth) | {"bound": model.restarts_["held_out"].iloc[0]}
+        figures |= {f"{name}_{steps}": found[name] for name in ("mcc", "rebuilt", "bound")}
+    return figures | {"seconds": found["seconds"]}
+
+
+class _Convolutional(eqx.Module):
+    encoder: Any
+    decoder: Any
+
+    def score(self, windows: Windows) -> Any:
+        return -((self.decoder(self.encoder(windows.values[0])) - windows.values[0]) ** 2).sum(0)
+
+
+def convolutional(seed: int) -> dict[str, Any]:
+    """The other reduction that was tried: the paper's convolutions as a plain autoencoder."""
+    truth, rng = uc.datasets.simulate("cartpole", random_state=seed), np.random.default_rng(seed)
+    start, video, rows = time.perf_counter(), truth.data.values, np.arange(len(truth.data))
+    pixels = pixels_of(video, rows[::10], (SIDE, SIDE))
+    table = Rows(FrameRows(video, pixels), np.empty((len(rows), 0)), 0 * rows)
+    task = replace(Task(table, rows[rows % 400 > 0], rows[::400], lags=0), batch=32)
+    networks = _Convolutional(conv_encoder(3, 2, rng), conv_decoder(2, 3, rng))
+    found = train(networks, task, CONVOLUTION_STEPS, rng, schedule=Cosine(3e-3), decay=0.0).model
+    frames = Frames(pixels, None, found.encoder, found.decoder, 2)
+    codes = frames.table(truth.data)
+    z = uc.TDRL(2, random_state=seed, verbose=False).fit_transform(codes)
+    figures = {"mcc": uc.metrics.mcc(truth.latents, z), "seconds": time.perf_counter() - start}
+    return figures | _rebuilt(truth, frames.decode(codes.values[::40]))
