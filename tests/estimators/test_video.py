@@ -28,7 +28,9 @@ def test_questions_are_answered_in_frames(blob, model):
     frames = blob.data.values[:30]
     future = model.forecast(frames, 4, n_samples=10, random_state=0)
     assert future.mean.shape == future.quantile(0.9).shape == (4, 16, 16, 1)
-    np.testing.assert_allclose(model.transform(future.samples), future.latents, atol=0.3)
+    inside = (np.abs(future.latents) < 2).all(axis=-1)  # Further out the spot leaves the picture.
+    read_back = model.transform(future.samples)
+    np.testing.assert_allclose(read_back[inside], future.latents[inside], atol=0.1)
     assert model.sample(3, random_state=0).shape == (3, 16, 16, 1)
 
     held = np.r_[np.full(20, np.nan), np.full(10, 1.0)]

@@ -59,6 +59,8 @@ class Task:
 
     @property
     def steps_per_call(self) -> int:
+        if not isinstance(self.rows.values, np.ndarray):
+            return 1  # Frames go to convolutions, which on a CPU crawl inside a compiled loop.
         cells = self.batch * (self.lags + 1) * self.rows.values.shape[1]
         return next((k for k in (STEPS_PER_CALL, 20, 5) if k * cells <= CELLS_PER_CALL), 1)
 
