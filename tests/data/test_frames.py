@@ -5,7 +5,8 @@ import pyarrow as pa
 import pytest
 
 from undercause import DataWarning, InputError
-from undercause.data.inputs import align, gather
+from undercause.data.alignment import align
+from undercause.data.inputs import gather
 
 X = np.random.default_rng(0).normal(size=(6, 2))
 FRAME = pd.DataFrame(X, columns=["a", "b"])
@@ -58,7 +59,7 @@ def test_the_clock_may_start_again_in_each_sequence():
 def test_a_channel_that_happens_to_look_like_a_clock_still_reaches_its_model():
     data, _ = gather(FRAME.assign(T=np.arange(6.0)))
     assert data.channels == ["a", "b"]
-    assert align(data, ["T", "A"], named=True)[:, 0].tolist() == list(range(6))
+    assert align(data, ["T", "A"], named=True)[:][:, 0].tolist() == list(range(6))
 
 
 def test_nulls_are_missing_cells():

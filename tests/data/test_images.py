@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import undercause as uc
-from undercause.data.inputs import align, gather
+from undercause.data.alignment import align
+from undercause.data.inputs import gather
 
 CLIPS = np.random.default_rng(0).integers(0, 256, (2, 5, 6, 8, 3), dtype=np.uint8)
 

@@ -4,7 +4,8 @@ import pytest
 from scipy import sparse
 
 from undercause import Data, DataWarning, InputError
-from undercause.data.inputs import align, align_covariates, gather
+from undercause.data.alignment import align, align_covariates
+from undercause.data.inputs import gather
 
 X = np.arange(12.0).reshape(6, 2)
 FRAME = pd.DataFrame(X, columns=["a", "b"])
@@ -76,22 +77,22 @@ def test_bad_input_is_refused(source, side, message):
 
 def test_align_by_name():
     with pytest.warns(DataWarning, match="'c'"):
-        values = align(Data(FRAME.assign(c=0)), ["b", "a"], named=True)
+        values = align(Data(FRAME.assign(c=0)), ["b", "a"], named=True)[:]
     np.testing.assert_array_equal(values, X[:, ::-1])
     with pytest.raises(InputError, match=r"lack the channel\(s\) 'c'"):
         align(Data(FRAME), ["a", "c"], named=True)
 
 
 def test_align_by_position_unless_both_sides_have_names():
-    np.testing.assert_array_equal(align(Data(X), ["b", "a"], named=True), X)
-    np.testing.assert_array_equal(align(Data(FRAME), ["x0", "x1"], named=False), X)
+    np.testing.assert_array_equal(align(Data(X), ["b", "a"], named=True)[:], X)
+    np.testing.assert_array_equal(align(Data(FRAME), ["x0", "x1"], named=False)[:], X)
     with pytest.raises(InputError, match="X has 2 features, but the model is expecting 1 features"):
         align(Data(X), ["a"], named=True)
 
 
 def test_align_covariates():
-    assert align_covariates(Data(X), [], named=False).shape == (6, 0)
-    values = align_covariates(Data(X, covariates=FRAME), ["b", "a"], named=True)
+    assert align_covariates(Data(X), [], named=False)[:].shape == (6, 0)
+    values = align_covariates(Data(X, covariates=FRAME), ["b", "a"], named=True)[:]
     np.testing.assert_array_equal(values, X[:, ::-1])
     with pytest.raises(InputError, match="none were given"):
         align_covariates(Data(X), ["a"], named=True)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from undercause import DataWarning, InputError, read
-from undercause.data.inputs import align
+from undercause.data.alignment import align
 
 TRIALS = "Trial,who,t,push,a,b,remark\n1,NA,0,1,5,-200,ok\n1,NA,1,0,6,7,ok\n2,EU,0,1,8,9,no\n"
 
@@ -138,9 +138,11 @@ def test_a_mostly_empty_channel_is_set_aside_where_a_model_can_find_it(write):
     data = read(sparse)
     assert data.channels == ["x0"]
     assert "Left out 'x1': mostly or wholly empty" in data.notes[-1]
-    np.testing.assert_array_equal(align(data, ["x0", "x1"], named=False)[:, 1], [np.nan, 4, np.nan])
+    np.testing.assert_array_equal(
+        align(data, ["x0", "x1"], named=False)[:][:, 1], [np.nan, 4, np.nan]
+    )
     with pytest.warns(DataWarning, match="Ignored"):
-        assert align(read(full), data.channels, named=data.named).tolist() == [[1], [3], [5]]
+        assert align(read(full), data.channels, named=data.named)[:].tolist() == [[1], [3], [5]]
     assert read(sparse, columns=["x0", "x1"]).channels == ["x0", "x1"]
 
 

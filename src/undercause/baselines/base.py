@@ -10,7 +10,10 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from threadpoolctl import threadpool_limits
 
-from undercause.data.inputs import align, gather
+from undercause.data.alignment import align
+from undercause.data.inputs import gather
+from undercause.data.mapped import allocate, is_mapped
+from undercause.data.pool import pool_of
 from undercause.data.windows import Rows, spread
 from undercause.errors import FitError, InputError
 from undercause.estimators import arguments
@@ -84,7 +87,7 @@ class Baseline(SidedTransformer, BaseEstimator, ABC):
         data, _ = gather(X, domains=domains, sequences=sequences, covariates=covariates)
         if data.is_video:
             raise InputError(f"{name} takes channels, not frames. Flatten each frame into a row.")
-        prepared = prepare(data, self._lags)
+        prepared = prepare(pool_of(data, self._lags).data, self._lags)
         check_size(prepared, n)
         if self._needs_domains and prepared.sides.n_domains < 2:
             raise InputError(f"{name} learns from what differs between domains. Give domains=.")
@@ -118,8 +121,10 @@ class Baseline(SidedTransformer, BaseEstimator, ABC):
         data, layout = gather(X, domains=domains, sequences=sequences, covariates=covariates)
         channels = self._channels
         values = align(data, channels.names, named=channels.named, who=type(self).__name__)
-        parts = [self._reduction.code(channels.standardise(values[p]).T) for p in chunks(len(data))]
-        return layout.restore(np.hstack(parts).T)
+        z = allocate((len(data), self.n_latents_), spill=is_mapped(data.values))
+        for part in chunks(len(data)):
+            z[part] = self._reduction.code(channels.standardise(values[part]).T).T
+        return layout.restore(z)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The latents' names."""

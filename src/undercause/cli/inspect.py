@@ -33,13 +33,13 @@ def inspect(files: tuple[str, ...], as_json: bool, **flags: Any) -> None:
 def describe(data: "Data") -> dict[str, Any]:
     """The facts as JSON values."""
     import numpy as np
-    import pandas as pd
 
     from undercause.data.gaps import time_text, usual_step
+    from undercause.data.labels import label_counts
 
     joined = data.sequences[1:] == data.sequences[:-1]
     lengths = np.diff(np.flatnonzero(np.r_[True, ~joined, True]))
-    low, high, missing = _extremes(data)
+    low, high, missing, incomplete = _extremes(data)
     time = None
     if data.times is not None:
         time = {
@@ -49,8 +49,7 @@ def describe(data: "Data") -> dict[str, Any]:
         }
     domains = {}
     if data.domains is not None:
-        codes, labels = pd.factorize(data.domains)
-        domains = dict(zip(map(str, labels), np.bincount(codes).tolist(), strict=True))
+        domains = {str(label): rows for label, rows in label_counts(data.domains).items()}
     step = None if data.times is None else usual_step(data.times, joined)
     video = {}
     if data.is_video:
@@ -72,35 +71,34 @@ def describe(data: "Data") -> dict[str, Any]:
         "time": time,
         "time_step": step,
         "missing_cells": int(missing.sum()),
-        "incomplete_rows": int(missing.any(axis=1).sum()),
+        "incomplete_rows": incomplete,
         "ranges": {
             name: {
                 "min": None if np.isnan(least) else float(least),
                 "max": None if np.isnan(most) else float(most),
                 "missing": int(count),
             }
-            for name, least, most, count in zip(
-                data.channels, low, high, missing.sum(axis=0), strict=True
-            )
+            for name, least, most, count in zip(data.channels, low, high, missing, strict=True)
         },
         "notes": data.notes,
     }
 
 
-def _extremes(data: "Data") -> tuple[Any, Any, Any]:
-    """Each channel's least and greatest value, and rows × channels of where one is missing."""
+def _extremes(data: "Data") -> tuple[Any, Any, Any, int]:
+    """Each channel's least and greatest value and its missing cells, and the rows with any."""
     import numpy as np
 
-    from undercause.data.images import chunks
+    from undercause.data.mapped import chunks
 
-    values = data.values
-    if not data.is_video:
-        return np.fmin.reduce(values), np.fmax.reduce(values), np.isnan(values)
-    low, high = (end.reduce(end.reduce(values), axis=(0, 1)) for end in (np.fmin, np.fmax))
-    missing = np.zeros((len(data), len(data.channels)), dtype=bool)
+    values, pixels = data.values, (1, 2) if data.is_video else ()
+    first = tuple(range(len(pixels)))
+    low, high = (end.reduce(end.reduce(values), axis=first) for end in (np.fmin, np.fmax))
+    missing, incomplete = np.zeros(len(data.channels), int), 0
     for rows in chunks(values) if values.dtype.kind == "f" else ():
-        missing[rows] = np.isnan(values[rows]).any(axis=(1, 2))
-    return low, high, missing
+        absent = np.isnan(values[rows]).any(axis=pixels)
+        missing += absent.sum(axis=0)
+        incomplete += int(absent.any(axis=1).sum())
+    return low, high, missing, incomplete
 
 
 def _page(facts: dict[str, Any]) -> list[str]:

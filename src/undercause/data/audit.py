@@ -6,6 +6,7 @@ import numpy as np
 
 from undercause.data.container import Data
 from undercause.data.gaps import time_text
+from undercause.data.pool import Pool, pool_of
 from undercause.errors import listing
 
 _MIN_ROWS = 30
@@ -20,16 +21,17 @@ _DECIMAL_CODES = (-99.9, -99.99, -999.9, -999.25, 999.9, 9999.9, -1e30, 1e30, 1e
 Place = Callable[[int], str]
 
 
-def audit(data: Data, place: Place | None = None) -> list[str]:
+def audit(data: Data, place: Place | None = None, pool: Pool | None = None) -> list[str]:
     """Notes on suspicious channels. `place` words where a row came from, such as its file.
 
     Constant channels, exact copies and likely labels are reported only with `place`, that is, on
-    reading. `fit` sets the first two aside with a note of its own.
+    reading. `fit` sets the first two aside with a note of its own. Of a long recording only the
+    `pool` is looked at, which is made here unless it is at hand.
     """
     if len(data) < _MIN_ROWS or data.values.ndim != 2:
         return []
     with np.errstate(all="ignore"):
-        scan = _Scan(data, place)
+        scan = _Scan(data, place, pool or pool_of(data))
         notes = [
             scan.constant() if place else None,
             scan.switches() if place else None,
@@ -45,9 +47,11 @@ def audit(data: Data, place: Place | None = None) -> list[str]:
 class _Scan:
     """The channels that vary, each a contiguous row of `x`, scaled to at most 1 in size."""
 
-    def __init__(self, data: Data, place: Place | None) -> None:
-        self.data = data
-        self.place = place or self._sequence
+    def __init__(self, whole: Data, place: Place | None, pool: Pool) -> None:
+        self.data = data = pool.data
+        self.source = pool.rows  # Where each row is in the whole recording, if these are not all.
+        self.labels = whole.sequences if pool.rows is None else whole.sequences[pool.rows]
+        self._place = place
         x = np.ascontiguousarray(data.values.T)
         low, high = np.fmin.reduce(x, axis=1), np.fmax.reduce(x, axis=1)
         size = np.nan_to_num(np.maximum(-low, high)).astype(np.float64)
@@ -58,7 +62,7 @@ class _Scan:
         self.raw = [x[j] for j in varying]
         self.low, self.high, self.size = low[varying], high[varying], size[varying]
         self.joined = data.sequences[1:] == data.sequences[:-1]
-        self.starts = np.flatnonzero(np.r_[True, ~self.joined])
+        self.starts = np.flatnonzero(np.r_[True, self.labels[1:] != self.labels[:-1]])
         count = min(len(data), max(500, _SAMPLE_CELLS // max(1, len(varying))))
         # Random rows, since a fixed stride could fall in step with a rhythm.
         self.rows = np.sort(np.random.default_rng(0).choice(len(data), count, replace=False))
@@ -68,8 +72,10 @@ class _Scan:
         cells = np.array([column[rows] for column in self.raw], dtype=np.float64)
         return cells.reshape(len(self.raw), len(rows)) / self.size[:, None]
 
-    def _sequence(self, row: int) -> str:
-        return f"sequence {listing([self.data.sequences[row]])}" if len(self.starts) > 1 else "X"
+    def place(self, row: int) -> str:
+        if self._place is not None:
+            return self._place(row if self.source is None else int(self.source[row]))
+        return f"sequence {listing([self.labels[row]])}" if len(self.starts) > 1 else "X"
 
     def constant(self) -> str | None:
         if not self.flat.any():
@@ -152,6 +158,8 @@ class _Scan:
         where = self.place(row)
         if self.data.times is not None and self.data.times.dtype.kind in "Miuf":
             where += f" from the time {time_text(self.data.times[row])}"
+        elif self.source is not None:
+            where += f" from row index {self.source[row]:,} of the whole recording"
         else:
             start = self.starts[np.searchsorted(self.starts, row, side="right") - 1]
             where += f" from step {row - start + 1:,}"

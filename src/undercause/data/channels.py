@@ -53,20 +53,22 @@ class Channels:
     def moves(self, x: np.ndarray) -> np.ndarray:
         return self.scale * x[..., np.maximum(self.source, 0)]
 
-    def warn_if_far(self, values: np.ndarray) -> None:
-        """Warn of channels that leave their training range by far, where a model only guesses."""
+    def far(self, values: np.ndarray) -> np.ndarray:
+        """The cells that leave their training range by far, where a model only guesses."""
         margin = np.maximum(FAR * np.abs(self.scale), (self.high - self.low) / 2)
         margin = np.where(self.source == CONSTANT, 1e-6 * (1 + np.abs(self.centre)), margin)
-        far = ((values < self.low - margin) | (values > self.high + margin)) & (
-            self.source != EMPTY
-        )
-        if far.any():
+        outside = (values < self.low - margin) | (values > self.high + margin)
+        return outside & (self.source != EMPTY)
+
+    def warn_of_far(self, channels: np.ndarray, rows: int, of: int) -> None:
+        """`channels` is a mask of those that are far off, in so many `rows`."""
+        if rows:
             warnings.warn(
-                f"{listing(np.array(self.names)[far.any(axis=0)])}: far outside the training range "
-                f"in {far.any(axis=1).sum():,} of {len(far):,} rows. Check the units and offsets; "
-                "the latents of those rows are guesses.",
+                f"{listing(np.array(self.names)[channels])}: far outside the training range in "
+                f"{rows:,} of {of:,} rows. Check the units and offsets; the latents of those rows "
+                "are guesses.",
                 DataWarning,
-                stacklevel=4,
+                stacklevel=5,
             )
 
 

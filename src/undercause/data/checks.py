@@ -9,7 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from undercause.data.labels import factorised, looked_up
+from undercause.data.mapped import chunks, floats, is_mapped
 from undercause.errors import InputError, listing
+
+_MANY_LABELS = 2**20
 
 
 class _NotANumberError(InputError, TypeError):
@@ -34,7 +38,10 @@ def as_frame(source: Any) -> Any:
 
 
 def as_numbers(source: Any, what: str) -> np.ndarray:
-    """Give `source` as a float array, without a copy if it is float32 or float64 already."""
+    """Give `source` as a float array, without a copy if it is float32 or float64 already.
+
+    A mapped array keeps its type, since a copy might not fit in memory.
+    """
     if hasattr(source, "toarray") and hasattr(source, "nnz"):
         raise InputError(f"{what} is sparse, which is not supported. Pass {what}.toarray().")
     source = as_frame(source)
@@ -59,8 +66,8 @@ def as_numbers(source: Any, what: str) -> np.ndarray:
         raise InputError(f"{what} holds {kind}, not numbers. Pass only the numeric channels.")
     if array.dtype.kind == "O":
         array = _object_numbers(array, what)
-    elif array.dtype != np.float32:
-        array = array.astype(np.float64, copy=False)
+    elif not is_mapped(array):
+        array = floats(array)
     if isinstance(source, np.ma.MaskedArray):  # asarray uncovers whatever lies under the mask.
         array = np.where(np.ma.getmaskarray(source), np.nan, array)
     return array
@@ -112,13 +119,13 @@ def check_table(values: np.ndarray, what: str) -> None:
 
 def check_finite(values: np.ndarray, names: list[str], what: str) -> None:
     """Refuse infinities. NaN stands for a missing cell, and passes."""
-    infinite = np.isinf(values)
-    if infinite.any():
-        row, column = np.unravel_index(infinite.argmax(), infinite.shape)
-        raise InputError(
-            f"{what} holds infinity (inf) at row index {row}, column {names[column]!r}. "
-            "Set it to NaN to mark it as missing."
-        )
+    for part in chunks(values) if values.dtype.kind == "f" else ():
+        if (infinite := np.isinf(values[part])).any():
+            row, column = np.unravel_index(infinite.argmax(), infinite.shape)
+            raise InputError(
+                f"{what} holds infinity (inf) at row index {part.start + row}, column "
+                f"{names[column]!r}. Set it to NaN to mark it as missing."
+            )
 
 
 def column_names(source: Any) -> list[str] | None:
@@ -141,6 +148,10 @@ def as_names(names: Iterable[Any], count: int, what: str) -> list[str]:
 
 def as_labels(labels: Any, count: int, what: str, per: str = "row") -> np.ndarray:
     """Give `count` labels as an array of int64 or of str. Mixed labels all become text."""
+    if count > _MANY_LABELS and _holds_objects(labels, count):
+        codes, distinct = factorised(labels)
+        _check_labelled(codes < 0, what, per)
+        return looked_up(_plain(np.array(distinct, dtype=object), what), codes)
     # Without dtype=object, NumPy would turn a NaN among strings into the label "nan".
     array = np.asarray(labels, dtype=object if isinstance(labels, list | tuple) else None)
     if array.ndim == 2 and array.shape[1] == 1:
@@ -148,12 +159,29 @@ def as_labels(labels: Any, count: int, what: str, per: str = "row") -> np.ndarra
     if array.shape != (count,):
         found = f"{len(array)} labels" if array.ndim == 1 else f"shape {array.shape}"
         raise InputError(f"{what} has {found}, but needs one label per {per}: {count} in all.")
-    absent = pd.isna(array)
+    if array.dtype.kind in "biU":
+        return array if array.dtype.kind == "U" else array.astype(np.int64, copy=False)
+    _check_labelled(pd.isna(array), what, per)
+    return _plain(array, what)
+
+
+def _holds_objects(labels: Any, count: int) -> bool:
+    """Whether these are `count` labels of which NumPy would make a Python object each."""
+    if isinstance(labels, list | tuple):
+        return len(labels) == count and np.ndim(labels[0]) == 0
+    kind = getattr(getattr(labels, "dtype", None), "kind", None)
+    return kind == "O" and labels.shape == (count,)
+
+
+def _check_labelled(absent: np.ndarray, what: str, per: str) -> None:
     if absent.any():
         raise InputError(
             f"{what} has no label for {per} index {absent.argmax()}. Label every {per}, or leave "
             "out those without one."
         )
+
+
+def _plain(array: np.ndarray, what: str) -> np.ndarray:
     if array.dtype.kind == "O" and all(isinstance(label, Real) for label in array):
         array = np.array(array.tolist())
     if array.dtype.kind in "fc" and not (np.isfinite(array) & (array == array.round())).all():

@@ -16,6 +16,8 @@ from undercause.data.checks import (
 )
 from undercause.data.gaps import split_labels
 from undercause.data.images import as_values, check_frames, colour_names, size_text
+from undercause.data.labels import label_counts
+from undercause.data.mapped import chunks, floats, is_mapped, take_rows
 from undercause.errors import InputError, listing
 
 
@@ -24,7 +26,8 @@ class Data:
 
     Attributes:
         values: float32 if given so, otherwise float64; NaN where a cell is missing. For video,
-            rows × height × width × colours, where bytes stay bytes.
+            rows × height × width × colours, where bytes stay bytes. A memory-mapped table is not
+            copied, and keeps its type.
         channels: The columns' names: `x0`, `x1`, … unless given or carried by a DataFrame. For
             video, the colours' names.
         named: Whether the names are the user's own. Only then are channels matched by name.
@@ -55,6 +58,7 @@ class Data:
         read_options: Mapping[str, Any] | None = None,
         origin: pd.DataFrame | None = None,
         set_aside: Mapping[str, np.ndarray] | None = None,
+        _finite: bool = False,
     ) -> None:
         self.values: np.ndarray = as_values(values, "X")
         (check_frames if self.is_video else check_table)(self.values, "X")
@@ -65,14 +69,13 @@ class Data:
         if channels is None and self.is_video:
             channels = colour_names(width)
         self.channels: list[str] = _names(channels, width, "x", "channel")
-        if not self.is_video:
+        if not self.is_video and not _finite:
             check_finite(self.values, self.channels, "X")
 
-        self.sequences: np.ndarray = (
-            np.zeros(rows, dtype=np.int64)
-            if sequences is None
-            else as_labels(sequences, rows, "sequences")
-        )
+        if sequences is None:
+            mapped = is_mapped(self.values)
+            sequences = np.broadcast_to(np.int64(0), rows) if mapped else np.zeros(rows, np.int64)
+        self.sequences: np.ndarray = as_labels(sequences, rows, "sequences")
         self.domains: np.ndarray | None = (
             None if domains is None else as_labels(domains, rows, "domains")
         )
@@ -118,7 +121,7 @@ class Data:
             "frame": self.is_video and size_text(self.shape).replace(" ", ""),
             "channels": not self.is_video and len(self.channels),
             "sequences": 1 + int((self.sequences[1:] != self.sequences[:-1]).sum()),
-            "domains": 0 if self.domains is None else len(np.unique(self.domains)),
+            "domains": 0 if self.domains is None else len(label_counts(self.domains)),
             "covariates": len(self.covariate_names),
             "notes": len(self.notes),
         }
@@ -134,7 +137,7 @@ class Data:
                 f"These data are video frames of {size_text(self.shape)}, which make no table. "
                 "Use .values, .sequences, .times, .domains and .covariates."
             )
-        frame = pd.DataFrame(self.values, columns=self.channels, copy=True)
+        frame = pd.DataFrame(floats(self.values), columns=self.channels, copy=True)
         side = [("sequence", self.sequences), ("time", self.times), ("domain", self.domains)]
         if self.covariates is not None:
             side += zip(self.covariate_names, self.covariates.T, strict=True)
@@ -157,8 +160,8 @@ class Data:
 
     def _take(self, rows: np.ndarray, **changes: Any) -> "Data":
         """A new `Data` of these rows, but for the given arguments."""
-        arrays = {
-            name: array[rows]
+        arrays: dict[str, Any] = {
+            name: take_rows(array, rows)
             for name in ("values", "sequences", "domains", "times", "covariates")
             if name not in changes and (array := getattr(self, name)) is not None
         }
@@ -182,6 +185,7 @@ class Data:
             "read_options": self.read_options,
             "origin": self.origin,
             "set_aside": self.set_aside,
+            "_finite": "values" not in changes,  # Checking again would read a mapped file again.
         }
         if "values" in changes and len(changes["values"]) != len(self):
             arguments |= {"origin": None, "set_aside": None}
@@ -212,8 +216,9 @@ def _among(labels: np.ndarray | None, wanted: Any, what: str, rows: int) -> np.n
         raise InputError(f"These data have no {what}s to select from. Read them with {what}=.")
     single = isinstance(wanted, str) or not isinstance(wanted, Iterable)
     names = [str(label) for label in ([wanted] if single else wanted)]
-    known, index = np.unique(labels, return_inverse=True)
-    known = known.astype(str)
+    distinct = np.sort(list(label_counts(labels)))
+    known = distinct.astype(str)
     if unknown := [name for name in names if name not in known]:
         raise InputError(f"There is no {what} {listing(unknown)}. Choose from {listing(known)}.")
-    return np.isin(known, names)[index]
+    chosen = distinct[np.isin(known, names)]
+    return np.concatenate([np.isin(labels[part], chosen) for part in chunks(labels)])

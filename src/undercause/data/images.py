@@ -1,15 +1,15 @@
 """Frames as an array of rows × height × width × colours, kept in as few bytes as they came in."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from undercause.data.checks import as_numbers
 from undercause.data.limits import MAX_COLOURS
+from undercause.data.mapped import chunks, stacked
 from undercause.errors import InputError
 
-_CHUNK_CELLS = 2**22
 _EXACT_IN_FLOAT32 = 2**24
 _COLOURS = {1: ["grey"], 3: ["red", "green", "blue"]}
 
@@ -35,14 +35,14 @@ def as_pixels(source: Any, what: str) -> np.ndarray:
     if array.dtype.kind == "b":
         return array.view(np.uint8)
     if array.dtype.kind == "f" and array.dtype.itemsize <= 4:
-        return array.astype(np.float32)
+        return stacked([array], np.float32)
     if array.dtype.kind in "iu" and array.size:
         low, high = int(array.min()), int(array.max())
         if low >= 0 and high <= 255:
-            return array.astype(np.uint8)
+            return stacked([array], np.uint8)
         if max(-low, high) <= _EXACT_IN_FLOAT32:
-            return array.astype(np.float32)
-    return as_numbers(array, what)
+            return stacked([array], np.float32)
+    return stacked([array], np.float64) if array.dtype.kind in "iuf" else as_numbers(array, what)
 
 
 def check_frames(values: np.ndarray, what: str) -> None:
@@ -113,14 +113,8 @@ def join_frames(items: Sequence[Any], what: str) -> tuple[np.ndarray, tuple[int,
         arrays.append(array)
     if single:
         return np.stack(arrays), None
-    joined = arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+    joined = arrays[0] if len(arrays) == 1 else stacked(arrays)
     return joined, tuple(len(array) for array in arrays)
-
-
-def chunks(values: np.ndarray) -> Iterator[slice]:
-    """Slices of rows that are small enough to be turned into floats."""
-    step = max(1, _CHUNK_CELLS // max(1, int(np.prod(values.shape[1:]))))
-    return (slice(start, start + step) for start in range(0, len(values), step))
 
 
 def colour_names(count: int) -> list[str]:

@@ -1,7 +1,6 @@
 """Bring every accepted form of `X` to one `Data`, and results back to the form of `X`."""
 
 import os
-import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,7 +16,6 @@ from undercause.data.checks import (
     as_numbers,
     check_table,
     column_names,
-    folded,
 )
 from undercause.data.container import Data
 from undercause.data.frames import Timed, take_time
@@ -27,8 +25,9 @@ from undercause.data.images import (
     check_frame_shape,
     is_list_of_frames,
     join_frames,
-    size_text,
 )
+from undercause.data.labels import repeated
+from undercause.data.mapped import end_to_end, stacked
 from undercause.errors import DataWarning, InputError, listing
 
 _MAX_NOTES = 5
@@ -87,9 +86,9 @@ def gather(
                 values, channels, sequences=sequences, domains=domains, covariates=covariates
             )
             return _with_time(data, timed), Layout("rows", (len(data),))
-        count, steps, *row = values.shape
+        count, steps = values.shape[:2]
         layout = Layout("array", (steps,) * count)
-        values = values.reshape(count * steps, *row)
+        values = end_to_end(values)
         if values.ndim == 2:
             check_table(values, "X")
 
@@ -127,74 +126,6 @@ def _with_time(data: Data, timed: list[Timed]) -> Data:
         set_aside={name: np.concatenate([t.set_aside[name] for t in timed]) for name in shared},
         notes=notes,
     )
-
-
-def align(
-    data: Data, channels: Sequence[str], *, named: bool, who: str = "the model"
-) -> np.ndarray:
-    """The values in the order of the fitted `channels`: by name if both sides have names."""
-    if data.is_video:
-        raise InputError(
-            f"X holds video frames of {size_text(data.shape)}, but {who} was fitted on "
-            f"{len(channels)} channels, not frames. Pass those channels, or fit on the frames."
-        )
-    have = [*data.channels, *data.set_aside]
-    # Made-up names are positions in a file, and still hold after one side has lost a column.
-    positional = named != data.named and all(re.fullmatch(r"x\d+", n) for n in (*have, *channels))
-    if (named and data.named) or (positional and set(channels) <= set(have)):
-        wanted = {folded(name) for name in channels}
-        back = {name: column for name, column in data.set_aside.items() if folded(name) in wanted}
-        values = np.column_stack([data.values, *back.values()]) if back else data.values
-        return _by_name(values, [*data.channels, *back], channels, "channel")
-    if len(data.channels) != len(channels):
-        raise InputError(
-            f"X has {len(data.channels)} features, but {who} is expecting {len(channels)} "
-            "features as input. Pass the channels that it was fitted on, in the same order."
-        )
-    return data.values
-
-
-def align_covariates(data: Data, names: Sequence[str], *, named: bool) -> np.ndarray:
-    """The covariates in the order of the fitted `names`; rows × 0 for a model without any."""
-    if not len(names):
-        if data.covariates is not None:
-            message = "The model was fitted without covariates, so those given are ignored."
-            warnings.warn(message, DataWarning, stacklevel=3)
-        return np.empty((len(data), 0))
-    if data.covariates is None:
-        raise InputError(
-            f"The model was fitted with the covariates {listing(names)}, but none were given. "
-            "Pass them as covariates=."
-        )
-    if named and data.covariates_named:
-        return _by_name(data.covariates, data.covariate_names, names, "covariate")
-    if len(data.covariate_names) != len(names):
-        raise InputError(
-            f"There are {len(data.covariate_names)} covariates, but the model was fitted with "
-            f"{len(names)}. Pass the same ones, in the same order."
-        )
-    return data.covariates
-
-
-def _by_name(values: np.ndarray, have: list[str], want: Sequence[str], what: str) -> np.ndarray:
-    if have == list(want):
-        return values
-    spelling = {folded(name): name for name in want}
-    if len(spelling) == len(want) and len({folded(name) for name in have}) == len(have):
-        have = [spelling.get(folded(name), name) for name in have]
-    position = {name: i for i, name in enumerate(have)}
-    wanted = set(want)
-    extra = [name for name in have if name not in wanted]
-    if absent := [name for name in want if name not in position]:
-        hint = f", or rename {listing(extra)}" if extra else ""
-        raise InputError(
-            f"The data lack the {what}(s) {listing(absent)}, which the model was fitted on. "
-            f"Add them{hint}."
-        )
-    if extra:
-        message = f"Ignored the {what}(s) {listing(extra)}, which the model was not fitted on."
-        warnings.warn(message, DataWarning, stacklevel=4)
-    return values[:, [position[name] for name in want]]
 
 
 def _is_list_of_tables(X: Any) -> bool:
@@ -238,7 +169,7 @@ def _join(
                 "Every sequence must be steps × columns, with the same columns."
             )
         arrays.append(array)
-    return np.concatenate(arrays), names, tuple(len(array) for array in arrays)
+    return stacked(arrays), names, tuple(len(array) for array in arrays)
 
 
 def _sequence_labels(sequences: Any, layout: Layout) -> np.ndarray:
@@ -251,7 +182,7 @@ def _sequence_labels(sequences: Any, layout: Layout) -> np.ndarray:
                 "sequences repeats a label, but X already holds separate sequences. Give each its "
                 "own label, or pass shared labels as domains=."
             )
-    return np.repeat(labels, layout.lengths)
+    return repeated(labels, layout.lengths)
 
 
 def _sequence_domains(domains: Any, layout: Layout) -> np.ndarray | None:
@@ -260,16 +191,17 @@ def _sequence_domains(domains: Any, layout: Layout) -> np.ndarray | None:
         return None
     nested = isinstance(domains, list | tuple | np.ndarray) and getattr(domains, "ndim", 1) > 0
     if nested and tuple(np.shape(item) for item in domains) == tuple((n,) for n in layout.lengths):
-        return as_labels(
-            [label for item in domains for label in item], sum(layout.lengths), "domains"
-        )
+        if isinstance(domains, np.ndarray) and domains.ndim == 2:
+            return as_labels(domains.ravel(), domains.size, "domains")
+        flat = [label for item in domains for label in item]
+        return as_labels(flat, len(flat), "domains")
     if nested and any(np.size(item) != 1 for item in domains):
         raise InputError(
             "domains does not match the sequences of X. Give one label per sequence, or for each "
             "sequence one label per step."
         )
     labels = as_labels(domains, len(layout.lengths), "domains", per="sequence")
-    return np.repeat(labels, layout.lengths)
+    return repeated(labels, layout.lengths)
 
 
 def _sequence_covariates(

@@ -10,6 +10,7 @@ from undercause.analysis import changes
 from undercause.analysis.findings import Findings
 from undercause.data.checks import as_labels
 from undercause.data.container import Data
+from undercause.data.pool import pool_of
 from undercause.data.windows import spread, window_ends
 from undercause.errors import InputError
 from undercause.fitting.adapt import adapt_temporal, adapt_weight_variant
@@ -28,7 +29,8 @@ def adapted(model: Model, findings: Findings, data: Data, label: Any) -> tuple[M
     sides = replace(model.sides, domains=model.sides.domains or (UNLABELLED,))
     if sides.find(label) is not None:
         raise InputError(f"The model knows the domain {label!r} already. Choose a new label.")
-    rows, runs = model.rows_of(data._replace(domains=None))
+    pool = pool_of(data._replace(domains=None), model.lags)
+    rows, runs = model.rows_of(pool.data)
     ends, needed = (
         window_ends(runs, model.lags),
         max(FEWEST_WINDOWS, 0 if model.lags else model.n_latents + 2),
@@ -54,9 +56,10 @@ def adapted(model: Model, findings: Findings, data: Data, label: Any) -> tuple[M
     vectors = findings.tables["domain_vectors"]
     vectors = extended(vectors, changes.placed(moves[-1], moves[:-1], vectors.to_numpy()))
     distances = extended(findings.diagnosis.changes, changes.distances(moves)[-1])
+    note = " ".join([f"Adapted to the domain {label!r} from {len(ends):,} rows.", *pool.notes])
     return replace(model, sides=sides, prior=prior), replace(
         findings,
         diagnosis=replace(findings.diagnosis, changes=distances),
         tables=findings.tables | {"domain_vectors": vectors},
-        notes=[*findings.notes, f"Adapted to the domain {label!r} from {len(ends):,} rows."],
+        notes=[*findings.notes, note],
     )

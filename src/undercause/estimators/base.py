@@ -15,18 +15,19 @@ from threadpoolctl import threadpool_limits
 from undercause.analysis.diagnosis import Diagnosis
 from undercause.analysis.findings import Findings
 from undercause.analysis.graph import Graph
+from undercause.data.alignment import align
 from undercause.data.audit import audit
 from undercause.data.container import Data
-from undercause.data.inputs import Layout, align, gather
+from undercause.data.inputs import gather
 from undercause.data.limits import check_limit
-from undercause.data.windows import window_ends
-from undercause.errors import DataWarning, FitWarning, InputError
-from undercause.estimators import arguments, video
+from undercause.data.pool import pool_of
+from undercause.errors import FitWarning, InputError
+from undercause.estimators import arguments, streaming, video
 from undercause.estimators.sided import SIDE, SidedTransformer
 from undercause.estimators.viewing import Viewing
 from undercause.fitting.effort import Effort
 from undercause.fitting.progress import Progress
-from undercause.model.fitted import Model, Terms
+from undercause.model.fitted import Model
 from undercause.report.summary import summary
 from undercause.storage.file import Saved, write_model
 
@@ -76,23 +77,27 @@ class Estimator(Viewing, SidedTransformer, BaseEstimator, ABC):
         data, _ = gather(X, domains=domains, sequences=sequences, covariates=covariates)
         check_limit("channels", len(data.channels))
         check_limit("covariates", len(data.covariate_names))
-        seen = list(
-            dict.fromkeys(data.notes + ([] if isinstance(X, Data) and X.notes else audit(data)))
-        )
+        lags = arguments.count_or_auto("lags", self.lags, 1) or 1 if hasattr(self, "lags") else 0
+        pool, audited = pool_of(data, lags), isinstance(X, Data) and X.notes
+        doubts = [] if audited else audit(data, pool=pool)
+        seen = list(dict.fromkeys([*data.notes, *doubts, *pool.notes]))
         # The matrices are small, and BLAS threads that wait for a busy core slow them badly.
         with Progress(self.verbose) as progress, threadpool_limits(1):
-            fit = self._fit_video if data.is_video else self._fit
-            model, findings = fit(data, n_latents, effort, progress)
+            if data.is_video:
+                model, findings = self._fit_video(data, n_latents, lags, effort, progress)
+            else:
+                model, findings = self._fit(pool.data, n_latents, effort, progress)
         for note in findings.notes:
             warnings.warn(note, FitWarning, stacklevel=2)
         facts = findings.facts | {"read_options": data.read_options, "seed": effort.seed}
+        if pool.rows is not None:
+            facts |= {"rows": len(data), "pooled_rows": len(pool.rows), "sequences": pool.sequences}
         self._keep(model, replace(findings, facts=facts, notes=seen + findings.notes))
         return self
 
     def _fit_video(
-        self, data: Data, n_latents: int | None, effort: Effort, progress: Progress
+        self, data: Data, n_latents: int | None, lags: int, effort: Effort, progress: Progress
     ) -> tuple[Model, Findings]:
-        lags = arguments.count_or_auto("lags", self.lags, 1) or 1 if hasattr(self, "lags") else 0
         frames, size = video.reduce_frames(data, n_latents, lags, effort, progress)
         effort = replace(effort, video=data.values)
         model, findings = self._fit(frames.table(data), size.number, effort, progress)
@@ -130,11 +135,7 @@ class Estimator(Viewing, SidedTransformer, BaseEstimator, ABC):
         """The latents, in the layout of `X`. A row with a missing cell comes back as NaN."""
         model = self._fitted()
         data, layout = gather(X, domains=domains, sequences=sequences, covariates=covariates)
-        values = model.values_of(data)
-        with np.errstate(over="ignore", invalid="ignore"):
-            z = model.encode(values)
-        _check_finite(z, np.isnan(values).any(axis=1))
-        return layout.restore(z)
+        return layout.restore(streaming.latents(model, data))
 
     def inverse_transform(self, Z: Any) -> Any:
         """The channels in the user's units, as far as the latents explain them."""
@@ -144,31 +145,16 @@ class Estimator(Viewing, SidedTransformer, BaseEstimator, ABC):
             raise InputError("Z holds frames, not latents. Pass what transform returns.")
         if len(data.channels) != model.n_latents and not data.named:
             raise InputError(f"Z has {len(data.channels)} columns, not {model.n_latents} latents.")
-        return layout.restore(model.decode(align(data, self.latent_names_, named=True)))
-
-    def _terms(self, X: Any, **side: Any) -> tuple[Terms, Layout]:
-        """Each row's terms, NaN for the rows without a full history."""
-        model = self._fitted()
-        data, layout = gather(X, **side)
-        rows, runs = model.rows_of(data)
-        ends = window_ends(runs, model.lags)
-        if not len(ends):
-            message = f"No row is complete and has {model.lags} rows of history, so all are NaN."
-            warnings.warn(message, DataWarning, stacklevel=3)
-        with np.errstate(over="ignore", invalid="ignore"):
-            found = model.terms(rows, ends)
-        terms = Terms(*(np.full((*part.shape[:-1], len(data)), np.nan) for part in found))
-        for whole, part in zip(terms, found, strict=True):
-            whole[..., ends] = part
-        _check_finite(terms.total[:, None], ~np.isin(np.arange(len(data)), ends))
-        return terms, layout
+        z = align(data, self.latent_names_, named=True)
+        return layout.restore(streaming.decoded(model, data, z))
 
     def score_samples(
         self, X: Any, *, domains: Any = None, sequences: Any = None, covariates: Any = None
     ) -> Any:
         """Each row's log-density given its past, in the user's units; NaN without a full past."""
-        terms, layout = self._terms(X, domains=domains, sequences=sequences, covariates=covariates)
-        return layout.restore(terms.total)
+        model = self._fitted()
+        data, layout = gather(X, domains=domains, sequences=sequences, covariates=covariates)
+        return layout.restore(streaming.log_densities(model, data))
 
     def score(
         self,
@@ -181,25 +167,17 @@ class Estimator(Viewing, SidedTransformer, BaseEstimator, ABC):
         covariates: Any = None,
     ) -> float:
         """The mean of `score_samples` over the rows that have one."""
-        scores = self._terms(X, domains=domains, sequences=sequences, covariates=covariates)[
-            0
-        ].total
-        weights = np.ones(len(scores))
-        if sample_weight is not None:
-            weights = np.hstack(list(sample_weight)).astype(float)
-            if weights.shape != scores.shape or not (weights >= 0).all():
-                raise InputError(f"sample_weight needs {len(scores)} weights of at least 0.")
-        scored = ~np.isnan(scores) & (weights > 0)
-        if not scored.any():
-            raise InputError("No row can be scored: none is complete and has a full history.")
-        return float(np.average(scores[scored], weights=weights[scored]))
+        model = self._fitted()
+        data, _ = gather(X, domains=domains, sequences=sequences, covariates=covariates)
+        return streaming.mean_log_density(model, data, sample_weight)
 
     def innovations(
         self, X: Any, *, domains: Any = None, sequences: Any = None, covariates: Any = None
     ) -> Any:
         """Each latent's own noise, with mean 0 and variance 1 on the training data."""
-        terms, layout = self._terms(X, domains=domains, sequences=sequences, covariates=covariates)
-        return layout.restore(terms.noise.T)
+        model = self._fitted()
+        data, layout = gather(X, domains=domains, sequences=sequences, covariates=covariates)
+        return layout.restore(streaming.innovations(model, data))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The latents' names."""
@@ -215,11 +193,3 @@ class Estimator(Viewing, SidedTransformer, BaseEstimator, ABC):
         """Write the model to one safetensors file, which `undercause.load` opens."""
         saved = Saved(type(self).__name__, self.get_params(), self._fitted(), self._findings)
         write_model(saved, path, overwrite=overwrite)
-
-
-def _check_finite(result: np.ndarray, excused: np.ndarray) -> None:
-    if len(bad := np.flatnonzero(~np.isfinite(result).all(axis=1) & ~excused)):
-        raise InputError(
-            f"Row {bad[0]} is so far outside the training data that its result overflows. "
-            "Check its units, or set its extreme cells to NaN."
-        )

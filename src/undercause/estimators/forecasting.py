@@ -15,6 +15,7 @@ from undercause.model.rollout import State, roll_out
 from undercause.model.sides import UNKNOWN
 
 EVIDENCE_ROWS = 200
+HISTORY_ROWS = 100_000  # Only the end matters, but this much is checked for being far off.
 
 
 def forecast(
@@ -29,6 +30,9 @@ def forecast(
     """Continue the last sequence of `history` for as many steps as `held` has rows."""
     lags, count = model.lags, len(history)
     given = scenario.covariates(model, covariates, count + len(held), needed=True)
+    if count > HISTORY_ROWS:
+        history = history._take(np.arange(count - HISTORY_ROWS, count))
+        given, count = given[count - HISTORY_ROWS :], HISTORY_ROWS
     past = given[:count] * model.sides.scale + model.sides.centre
     history = history._replace(covariates=past, covariate_names=None)
     if domain is not None:

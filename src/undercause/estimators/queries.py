@@ -8,18 +8,15 @@ from sklearn.base import clone
 
 from undercause.data.checks import folded
 from undercause.data.inputs import gather
-from undercause.data.windows import window_ends
-from undercause.errors import InputError
 from undercause.estimators import arguments, scenario
 from undercause.estimators.adaptation import adapted
 from undercause.estimators.base import Estimator
-from undercause.model import faults
+from undercause.estimators.fault_tables import fault_tables
 from undercause.model.counterfactual import counterfactual
 from undercause.model.fitted import chunks
 from undercause.model.rollout import resting_state, roll_out
 
 BURN_IN = 200
-CHANNELS_NAMED = 3
 
 
 class CausalEstimator(Estimator):
@@ -107,35 +104,6 @@ class CausalEstimator(Estimator):
         share `false_alarms` of held-out rows passed. `latent` is the one furthest from what was
         expected, or "leftover" for what no latent covers, and `channels` are the three that are.
         """
-        model, normal = self._fitted(), self._findings.facts["normal"]
-        if not 0 < arguments.floor("false_alarms", false_alarms, 0.01) < 1:
-            raise InputError(f"false_alarms={false_alarms!r} must be a share between 0 and 1.")
+        model = self._fitted()
         data, _ = gather(X, domains=domains, sequences=sequences, covariates=covariates)
-        rows, runs = model.rows_of(data)
-        ends = window_ends(runs, model.lags)
-        terms = model.terms(rows, ends)
-        errors, rest = faults.prediction_errors(
-            model, model.with_likeliest_domains(rows, runs), ends
-        )
-        excess = normal["log_prob"][:, None] - np.vstack([terms.latents, rest])
-        # The leftover has many directions, so its excess is weighed against its wider spread.
-        excess[-1] = (
-            excess[-1] / np.sqrt(len(model.leftover_range[0])) if model.leftover else -np.inf
-        )
-        worst = np.argsort(-np.abs(errors / normal["error"]), axis=1)[:, :CHANNELS_NAMED]
-        names = np.array(model.channels.names, dtype=object)[model.channels.kept]
-        culprits = np.array([*self.latent_names_, "leftover"])[excess.argmax(axis=0)]
-        table = pd.DataFrame(
-            {
-                "surprise": -terms.total,
-                "latent": culprits,
-                "channels": list(map(", ".join, names[worst])),
-            },
-            index=ends,
-        ).reindex(range(len(data)))
-        level = faults.threshold(normal["surprise"], false_alarms)
-        if model.frames is not None:  # The codes mean nothing to the user.
-            table = table.drop(columns="channels")
-        table.insert(1, "threshold", level)
-        table.insert(2, "alarm", table["surprise"] > level)
-        return table
+        return pd.concat(fault_tables(model, self._findings, data, false_alarms), ignore_index=True)

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import logsumexp, softmax
 
+from undercause.data.alignment import Aligned, align
 from undercause.data.channels import Channels
 from undercause.data.container import Data
-from undercause.data.inputs import align
 from undercause.data.windows import Rows, Windows, find_runs, window_ends
 from undercause.model.frames import Frames
 from undercause.model.leftover import Leftover
@@ -47,11 +47,16 @@ class Model:
     def n_latents(self) -> int:
         return len(self.reduction.spread)
 
-    def values_of(self, data: Data) -> np.ndarray:
+    def aligned(self, data: Data) -> Aligned:
         who = "TDRL" if self.lags else "SuaVE"
         data = self.frames.table(data) if self.frames else data
-        values = align(data, self.channels.names, named=self.channels.named, who=who)
-        self.channels.warn_if_far(values)
+        return align(data, self.channels.names, named=self.channels.named, who=who)
+
+    def values_of(self, data: Data) -> np.ndarray:
+        """All rows at once. `Stream` gives them in chunks."""
+        values = self.aligned(data)[:]
+        far: Any = self.channels.far(values)
+        self.channels.warn_of_far(far.any(axis=0), int(far.any(axis=1).sum()), len(values))
         return values
 
     def encode(self, values: np.ndarray) -> np.ndarray:
@@ -91,14 +96,21 @@ class Model:
         """Replace unknown domains by the known one that best explains their run, or lone row."""
         ends = window_ends(runs, self.lags)
         ends = ends[rows.domains[ends] == UNKNOWN]
+        totals, owners = self.domain_totals(rows, runs, ends)
+        domains = np.maximum(rows.domains, 0)
+        domains[ends] = totals.argmax(axis=1)[owners]
+        return rows._replace(domains=domains)
+
+    def domain_totals(
+        self, rows: Rows, runs: np.ndarray, ends: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The log-density of each run, or lone row, under each domain; and each end's run."""
         owners = np.unique(runs[ends] if self.lags else ends, return_inverse=True)[1]
         totals = np.zeros((owners.max(initial=0) + 1, self.sides.n_domains))
         for part in chunks(len(ends)):
             windows = self.unmix(rows.windows(ends[part], self.lags))[0]
             np.add.at(totals, owners[part], self.under_each_domain(windows)[1].sum(axis=1).T)
-        domains = np.maximum(rows.domains, 0)
-        domains[ends] = totals.argmax(axis=1)[owners]
-        return rows._replace(domains=domains)
+        return totals, owners
 
     def unmix(self, windows: Windows) -> tuple[Windows, np.ndarray, np.ndarray, np.ndarray]:
         """Windows of channels as windows of latents, codes, leftovers, and log-determinants."""

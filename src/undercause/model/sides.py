@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import KDTree
 
+from undercause.data.alignment import align_covariates
 from undercause.data.container import Data
-from undercause.data.inputs import align_covariates
+from undercause.data.labels import label_counts, numbered
 from undercause.errors import DataWarning, listing
 
 UNKNOWN = -1
@@ -33,37 +34,60 @@ class Sides:
 
     def find(self, label: object) -> int | None:
         """A label's place. Labels are compared as text, since a file cannot tell 3 from "3"."""
-        if isinstance(label, float) and label.is_integer():
-            label = int(label)
-        known = [str(domain) for domain in self.domains]
-        return known.index(str(label)) if str(label) in known else None
+        return self._places().get(_text(label))
 
-    def domain_index(self, labels: np.ndarray | None, rows: int) -> np.ndarray:
+    def domain_index(
+        self, labels: np.ndarray | None, rows: int, *, warn: bool = True
+    ) -> np.ndarray:
         """Each row's place among the known domains, or `UNKNOWN`."""
         fallback = 0 if self.n_domains == 1 else UNKNOWN
         if labels is None or not self.domains:
             return np.full(rows, fallback)
-        given, index = np.unique(labels, return_inverse=True)
-        places = [self.find(label) for label in given]
-        if unknown := [label for label, place in zip(given, places, strict=True) if place is None]:
+        if warn:
+            self.warn_of_unknown(labels)
+        given: dict[object, int] = {}
+        index, places = numbered(labels, given), self._places()
+        return np.array([places.get(_text(label), fallback) for label in given], int)[index]
+
+    def leaves_unknown(self, labels: np.ndarray | None) -> bool:
+        """Whether any of these rows' domains will be `UNKNOWN`."""
+        several = self.n_domains > 1 and self.bins is None
+        return several and (labels is None or bool(self._unknown(labels)))
+
+    def warn_of_unknown(self, labels: np.ndarray | None) -> None:
+        if labels is not None and self.domains and (unknown := self._unknown(labels)):
             warnings.warn(
                 f"The model does not know the domain(s) {listing(unknown)}, and uses the mixture "
                 "of those it knows. To learn a new one from a few rows, use adapt.",
                 DataWarning,
-                stacklevel=2,
+                stacklevel=3,
             )
-        return np.array([fallback if place is None else place for place in places])[index]
 
-    def domains_of(self, labels: np.ndarray | None, covariates: np.ndarray) -> np.ndarray:
+    def _unknown(self, labels: np.ndarray) -> list[object]:
+        places = self._places()
+        return sorted(label for label in label_counts(labels) if _text(label) not in places)
+
+    def _places(self) -> dict[str, int]:
+        return {str(domain): place for place, domain in enumerate(self.domains)}
+
+    def domains_of(
+        self, labels: np.ndarray | None, covariates: np.ndarray, *, warn: bool = True
+    ) -> np.ndarray:
         """`domain_index`, or the nearest bin to each row's standardised covariates."""
         if self.bins is None:
-            return self.domain_index(labels, len(covariates))
+            return self.domain_index(labels, len(covariates), warn=warn)
         return KDTree(self.bins).query(np.nan_to_num(covariates))[1]
 
     def standardise(self, data: Data) -> np.ndarray:
         """The data's covariates, rows × covariates."""
-        values = align_covariates(data, self.covariates, named=self.covariates_named)
-        return (values - self.centre) / self.scale
+        return self.scaled(align_covariates(data, self.covariates, named=self.covariates_named)[:])
+
+    def scaled(self, covariates: np.ndarray) -> np.ndarray:
+        return (covariates - self.centre) / self.scale
+
+
+def _text(label: object) -> str:
+    return str(int(label) if isinstance(label, float) and label.is_integer() else label)
 
 
 def sides_of(data: Data, rows: np.ndarray) -> Sides:

@@ -14,6 +14,7 @@ from undercause import __version__
 from undercause.analysis.findings import Findings
 from undercause.analysis.verdicts import DOUBTS, VERDICTS
 from undercause.data.container import Data
+from undercause.data.pool import pool_of
 from undercause.errors import DataWarning
 from undercause.report import checks, diagram, grids, sweeps, traces
 from undercause.report.chart import WIDE, Chart, as_uri
@@ -46,6 +47,8 @@ class Verdict(NamedTuple):
 
 def page(model: Fitted, data: Data) -> str:
     findings = findings_of(model)
+    if not findings.graph.lags:  # Quantiles need their rows at once, and a sample's will do.
+        data = pool_of(data).data
     with _noted() as doubts:
         latents, noise = latents_of(model, data), innovations_of(model, data)
     charts = _charts_of_fit(model)

@@ -47,7 +47,9 @@ def findings_of(model: Fitted) -> Findings:
 
 def latents_of(model: Fitted, data: Data) -> pd.DataFrame:
     names = findings_of(model).graph.latents
-    return pd.DataFrame(np.asarray(model.transform(data), dtype=float), columns=list(names))
+    return pd.DataFrame(
+        np.asarray(model.transform(data), dtype=float), columns=list(names), copy=False
+    )
 
 
 def domains_of(model: Fitted, data: Data) -> np.ndarray:
@@ -61,7 +63,7 @@ def domains_of(model: Fitted, data: Data) -> np.ndarray:
 
 def innovations_of(model: Fitted, data: Data) -> Innovations:
     """Of a long recording, stretches from all over it: neighbours are needed, all rows are not."""
-    names, rows = findings_of(model).graph.latents, np.arange(len(data))
+    names, rows = findings_of(model).graph.latents, np.arange(min(len(data), STRETCHES * STRETCH))
     if len(data) > STRETCHES * STRETCH:
         starts = np.linspace(0, len(data) - STRETCH, STRETCHES).astype(int)
         rows = (starts[:, None] + np.arange(STRETCH)).ravel()

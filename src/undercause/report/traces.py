@@ -79,7 +79,7 @@ def _clock(data: Data, rows: slice) -> tuple[np.ndarray, str]:
         x = np.asarray(dates.date2num(times) if dated else times, dtype=float)
         if (np.diff(x) > 0).all():
             return x, "date" if dated else "time"
-    return np.arange(len(data), dtype=float)[rows], "row"
+    return np.arange(*rows.indices(len(data)), dtype=float), "row"
 
 
 def _starts(*columns: np.ndarray | None) -> np.ndarray:

@@ -11,6 +11,7 @@ import pandas as pd
 from undercause.data.checks import folded
 from undercause.data.images import as_pixels, check_frame_shape, check_frames
 from undercause.data.limits import frame_budget
+from undercause.data.mapped import end_to_end
 from undercause.errors import InputError, listing
 from undercause.readers.libraries import parsing
 from undercause.readers.table import Table
@@ -61,21 +62,34 @@ def read_frame_array(path: Path, store: FrameStore) -> tuple[Clip, list[str]]:
 
     sequences = np.asarray(frames if frames.ndim == 5 else frames[None])
     count, steps = sequences.shape[:2]
+    if store.can_map(sequences):
+        rows = as_pixels(end_to_end(sequences), str(path))
+        check_frames(rows, str(path))
+        places = store.map(rows)
+    else:
+        places = _copy(sequences, path, store)
+    table = Table(path, pd.DataFrame(index=range(count * steps)))
+    table.trials = np.repeat(np.arange(count), steps) if count > 1 else None
+    add_sides(table, variables, [steps] * count, options)
+    return Clip(table, places), sides
+
+
+def _copy(sequences: np.ndarray, path: Path, store: FrameStore) -> np.ndarray:
+    """Put the frames in the store, and give their places."""
+    (count, steps), dtype = sequences.shape[:2], sequences.dtype
     # One type for the whole array, though a dark frame alone would fit in bytes.
-    ends = np.array([frames.min(), frames.max()]) if dtype.kind in "iu" else np.zeros(1, dtype)
+    whole = dtype.kind in "iu"
+    ends = np.array([sequences.min(), sequences.max()]) if whole else np.zeros(1, dtype)
     kind = as_pixels(ends, str(path)).dtype
     places = np.full((count, steps), SKIPPED)
     for i, sequence in enumerate(sequences):
         source = f"{path}, sequence {i}" if count > 1 else str(path)
         if sequence.dtype.kind == "f":
             check_frames(sequence, source)
-        for step in range(0, steps, options.downsample):
+        for step in range(0, steps, store.options.downsample):
             frame, left = sequence[step].astype(kind, copy=False), (count - i) * steps - step - 1
             places[i, step] = store.add(frame, source, left=left, exact=True)
-    table = Table(path, pd.DataFrame(index=range(count * steps)))
-    table.trials = np.repeat(np.arange(count), steps) if count > 1 else None
-    add_sides(table, variables, [steps] * count, options)
-    return Clip(table, places.ravel()), sides
+    return places.ravel()
 
 
 def _headers(path: Path) -> Headers:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from undercause.data.container import Data
-from undercause.data.images import chunks
+from undercause.data.mapped import chunks
 from undercause.errors import InputError, listing
 from undercause.readers.columns import assign_roles
 from undercause.readers.merge import merge
@@ -53,7 +53,7 @@ def holds_video(files: list[Path], options: Options) -> bool:
 
 def read_video(files: list[Path], options: Options, notes: list[str]) -> Data:
     _check_options(files, options)
-    table, store = open_frame_table(options), FrameStore(options)
+    table, store = open_frame_table(options), FrameStore(options, sole=len(files) == 1)
     clips = _clips(files, store, table)
     # An ending keeps the dots in a folder's name from being taken for one.
     paths = [clip.table.path for clip in clips]

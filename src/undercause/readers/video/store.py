@@ -7,6 +7,7 @@ import numpy as np
 
 from undercause.data.images import size_text
 from undercause.data.limits import frame_budget
+from undercause.data.mapped import is_large, is_mapped, take_rows
 from undercause.errors import InputError
 from undercause.readers.options import Options
 from undercause.readers.table import Table
@@ -26,8 +27,10 @@ class Clip:
 
 
 class FrameStore:
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, *, sole: bool = False) -> None:
         self.options = options
+        self._sole = sole  # Whether all frames come from one file.
+        self._mapped: np.ndarray | None = None
         self.count = 0
         self._blocks: list[np.ndarray] = []
         self._filled: list[int] = []
@@ -36,6 +39,18 @@ class FrameStore:
 
     def wants(self, step: int) -> bool:
         return step % self.options.downsample == 0
+
+    def can_map(self, frames: np.ndarray) -> bool:
+        """Whether these frames are all that there are, too many to copy, and right as they are."""
+        options, grey = self.options, frames.shape[-1] == 1
+        unchanged = options.resize is None and options.downsample == 1
+        large = is_mapped(frames) and is_large(frames.nbytes)
+        return self._sole and large and unchanged and options.grey in (None, grey)
+
+    def map(self, frames: np.ndarray) -> np.ndarray:
+        """Keep these frames where they are, and give their places."""
+        self._mapped = frames
+        return np.arange(len(frames))
 
     def add(self, frame: np.ndarray, source: object, *, left: int, exact: bool = False) -> int:
         """Keep a frame and give its place. `left` is about how many more its clip has.
@@ -67,6 +82,9 @@ class FrameStore:
 
     def take(self, places: np.ndarray) -> np.ndarray:
         """All frames in this order. The store empties as it goes, so that none is held twice."""
+        if self._mapped is not None:
+            in_order = (np.diff(places) == 1).all()
+            return self._mapped if in_order else take_rows(self._mapped, places.astype(int))
         frames = np.empty((self.count, *self._blocks[-1].shape[1:]), self._blocks[-1].dtype)
         rows = np.argsort(places)
         while self._blocks:

@@ -1,0 +1,67 @@
+"""A label for each of very many rows, without a Python object or a sort for each."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from undercause.data.mapped import allocate, is_large, slices
+
+LABEL_CELLS = 8  # As a Python object, a label takes the room of about so many numbers.
+
+
+def repeated(labels: np.ndarray, lengths: Sequence[int]) -> np.ndarray:
+    """`np.repeat`, whose result takes no memory if it is large."""
+    ends = np.cumsum(lengths)
+    if not is_large(int(ends[-1]) * labels.itemsize):
+        return np.repeat(labels, lengths)
+    if len(labels) == 1:
+        return np.broadcast_to(labels, int(ends[-1]))
+    result = allocate((int(ends[-1]),), labels.dtype)
+    for part in slices(len(result), LABEL_CELLS):
+        result[part] = labels[np.searchsorted(ends, np.arange(part.start, part.stop), "right")]
+    return result
+
+
+def numbered(labels: np.ndarray, known: dict[Any, int]) -> np.ndarray:
+    """Each label's number in `known`, to which new labels are added in the order that they come."""
+    starts = np.flatnonzero(np.r_[True, labels[1:] != labels[:-1]][: len(labels)])
+    codes, distinct = pd.factorize(labels[starts])
+    numbers = np.array([known.setdefault(label, len(known)) for label in distinct.tolist()], int)
+    return np.repeat(numbers[codes], np.diff(starts, append=len(labels)))
+
+
+def label_counts(labels: np.ndarray) -> dict[Any, int]:
+    """How many rows have each label, in the order that they come."""
+    known: dict[Any, int] = {}
+    counts = np.zeros(0, int)
+    for part in slices(len(labels), LABEL_CELLS):
+        counts = added(counts, np.bincount(numbered(labels[part], known)))
+    return dict(zip(known, counts.tolist(), strict=True))
+
+
+def added(counts: np.ndarray, more: np.ndarray) -> np.ndarray:
+    """The sum of two tallies, of which one may reach further."""
+    size = max(len(counts), len(more))
+    return np.pad(counts, (0, size - len(counts))) + np.pad(more, (0, size - len(more)))
+
+
+def factorised(labels: Any) -> tuple[np.ndarray, list[Any]]:
+    """`pd.factorize` of a list, array or series, a chunk at a time. An absent label is −1."""
+    source = labels.iloc if isinstance(labels, pd.Series) else labels
+    known: dict[Any, int] = {}
+    codes = allocate((len(labels),), np.int32)
+    for part in slices(len(labels), LABEL_CELLS):
+        own, distinct = pd.factorize(np.asarray(source[part], dtype=object))
+        numbers = [known.setdefault(label, len(known)) for label in distinct]
+        codes[part] = np.array([*numbers, -1])[own]
+    return codes, list(known)
+
+
+def looked_up(labels: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """`labels[codes]`, which takes no memory if it is large."""
+    result = allocate(codes.shape, labels.dtype)
+    for part in slices(len(codes), LABEL_CELLS):
+        result[part] = labels[codes[part]]
+    return result

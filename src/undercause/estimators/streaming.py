@@ -1,0 +1,93 @@
+"""A result for each row of a recording, worked out a chunk at a time."""
+
+import warnings
+from collections.abc import Iterator
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from undercause.data.alignment import Aligned
+from undercause.data.container import Data
+from undercause.data.mapped import allocate, is_mapped, slices
+from undercause.errors import DataWarning, InputError
+from undercause.model.fitted import Model, Terms
+from undercause.model.stream import Stream
+
+
+def latents(model: Model, data: Data) -> np.ndarray:
+    z = _result(data, model.n_latents)
+    for own, values in Stream(model, data).values():
+        with np.errstate(over="ignore", invalid="ignore"):
+            z[own] = model.encode(values)
+        if not np.isfinite(z[own]).all():
+            whole = np.flatnonzero(~np.isnan(values).any(axis=1))
+            _check_finite(z[own][whole], own.start + whole)
+    return z
+
+
+def decoded(model: Model, data: Data, z: Aligned) -> np.ndarray:
+    shape = model.frames.shape if model.frames else (len(model.channels.names),)
+    values = _result(data, *shape, dtype=np.float32 if model.frames else np.float64)
+    for part in slices(len(data), prod(shape)):
+        values[part] = model.decode(z[part])
+    return values
+
+
+def log_densities(model: Model, data: Data) -> np.ndarray:
+    scores = _result(data)
+    scores[:] = np.nan
+    for rows, terms in _terms(model, data):
+        scores[rows] = terms.total
+    return scores
+
+
+def innovations(model: Model, data: Data) -> np.ndarray:
+    noise = _result(data, model.n_latents)
+    noise[:] = np.nan
+    for rows, terms in _terms(model, data):
+        noise[rows] = terms.noise.T
+    return noise
+
+
+def mean_log_density(model: Model, data: Data, sample_weight: Any) -> float:
+    weights = np.broadcast_to(1.0, len(data))
+    if sample_weight is not None:
+        flat = isinstance(sample_weight, np.ndarray) and sample_weight.dtype != object
+        weights = sample_weight.ravel() if flat else np.hstack(list(sample_weight)).astype(float)
+        if weights.shape != (len(data),) or not weights.min() >= 0:
+            raise InputError(f"sample_weight needs {len(data)} weights of at least 0.")
+    total = weight = 0.0
+    for rows, terms in _terms(model, data):
+        own = weights[rows].astype(float)
+        total, weight = total + (own * terms.total).sum(), weight + own.sum()
+    if not weight:
+        raise InputError("No row can be scored: none is complete and has a full history.")
+    return float(total / weight)
+
+
+def _terms(model: Model, data: Data) -> Iterator[tuple[np.ndarray, Terms]]:
+    """The rows that have a full history, with their terms."""
+    scored = 0
+    for block in Stream(model, data).blocks():
+        with np.errstate(over="ignore", invalid="ignore"):
+            terms = model.terms(block.rows, block.ends)
+        _check_finite(terms.total[:, None], block.places)
+        scored += len(block.ends)
+        yield block.places, terms
+    if not scored:
+        message = f"No row is complete and has {model.lags} rows of history, so all are NaN."
+        warnings.warn(message, DataWarning, stacklevel=4)
+
+
+def _result(data: Data, *shape: int, dtype: Any = np.float64) -> np.ndarray:
+    """What comes of data that were too large for memory may well be so too."""
+    return allocate((len(data), *shape), dtype, spill=is_mapped(data.values))
+
+
+def _check_finite(result: np.ndarray, rows: np.ndarray) -> None:
+    if len(bad := rows[~np.isfinite(result).all(axis=1)]):
+        raise InputError(
+            f"Row {bad[0]} is so far outside the training data that its result overflows. "
+            "Check its units, or set its extreme cells to NaN."
+        )
