@@ -11,6 +11,8 @@ from undercause.data.checks import folded
 from undercause.data.container import Data
 from undercause.data.gaps import split_labels, step_text
 from undercause.data.limits import check_limit
+from undercause.data.mapped import take_columns
+from undercause.data.missing import census, holed_rows
 from undercause.errors import InputError, listing
 from undercause.readers.columns import join_labels
 from undercause.readers.options import Options
@@ -55,20 +57,19 @@ def merge(parts: list[Part], options: Options, notes: list[str]) -> Data:
 
 def without_empty(data: Data, place: Callable[[int], str], *, keep: bool) -> Data:
     """Set aside the mostly empty channels, each of which would cost a fit most of its rows."""
-    missing = np.isnan(data.values)
-    if not missing.any():
+    found = census(data.values)
+    if not found.missing.any():
         return data
-    rows = ~missing.all(axis=1)
-    if not rows.any():
+    if found.blank == len(data):
         raise InputError(f"{place(0)} has no numbers: every cell is missing. Check missing=.")
-    empty = missing[rows].mean(axis=0) > 0.5
-    empty = np.zeros_like(empty) if keep else missing.all(axis=0) if empty.all() else empty
+    empty = found.mostly_empty
+    empty = np.zeros_like(empty) if keep else found.missing == len(data) if empty.all() else empty
     names, notes = np.array(data.channels), list(data.notes)
     if empty.any():
-        where = place(int(missing[:, empty].any(axis=1).argmax()))
+        where = place(int(holed_rows(data.values, empty).argmax()))
         notes.append(f"Left out {listing(names[empty])}: mostly or wholly empty, first in {where}.")
-    if (holed := missing[:, ~empty].any(axis=1)).any():
-        worst = names[~empty][missing[:, ~empty].sum(axis=0).argmax()]
+    if (holed := holed_rows(data.values, ~empty)).any():
+        worst = names[~empty][found.missing[~empty].argmax()]
         notes.append(
             f"{holed.sum():,} of {len(data):,} rows have a missing cell, first in "
             f"{place(int(holed.argmax()))} and most often in {listing([worst])}. A fit skips them."
@@ -76,7 +77,7 @@ def without_empty(data: Data, place: Callable[[int], str], *, keep: bool) -> Dat
     if not empty.any():
         return data._replace(notes=notes)
     return data._replace(
-        values=data.values[:, ~empty],
+        values=take_columns(data.values, np.flatnonzero(~empty)),
         channels=names[~empty].tolist(),
         set_aside=data.set_aside
         | {data.channels[j]: data.values[:, j] for j in np.flatnonzero(empty)},

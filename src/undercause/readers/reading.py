@@ -6,12 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from undercause.data.audit import audit
+from undercause.data.audit import Place, audit
 from undercause.data.container import Data
 from undercause.data.dates import DayOrderError
 from undercause.errors import listing
 from undercause.readers.columns import assign_roles
 from undercause.readers.formats import read_table
+from undercause.readers.large import read_large
 from undercause.readers.merge import merge, without_empty
 from undercause.readers.names import no_column
 from undercause.readers.options import VIDEO_OPTIONS, Names, Options
@@ -50,7 +51,8 @@ def read(
     """Read recordings from files. Values keep their units.
 
     Formats: text tables, spreadsheets, Parquet, NPY, NPZ, MATLAB, EDF, BDF, AMC, BVH and C3D;
-    and as frames, video files, folders of numbered pictures, and 4-D or 5-D arrays.
+    and as frames, video files, folders of numbered pictures, and 4-D or 5-D arrays. A large NPY
+    file is memory-mapped, not loaded.
 
     Args:
         paths: A file, a folder, a glob, or a list of these. Each file is at least one sequence.
@@ -107,6 +109,13 @@ def read(
     files, notes = find_files(paths, video=video, without=options.frame_table)
     if holds_video(files, options):
         return read_video(files, options, notes)
+    data, place = read_large(files, options, notes) or _load(files, options, notes)
+    data = without_empty(data, place, keep=bool(options.columns))
+    data.notes += audit(data, place)
+    return data
+
+
+def _load(files: list[Path], options: Options, notes: list[str]) -> tuple[Data, Place]:
     parts, options = _parts(files, options)
     data, rows = downsampled(merge(parts, options, notes), options.downsample)
     ends = np.cumsum([len(part.values) for part in parts])
@@ -117,9 +126,7 @@ def read(
         path = parts[np.searchsorted(ends, rows[row], side="right")].path
         return f"{path} (sequence {listing([labels[row]])})" if several else str(path)
 
-    data = without_empty(data, place, keep=bool(options.columns))
-    data.notes += audit(data, place)
-    return data
+    return data, place
 
 
 def _parts(files: list[Path], options: Options) -> tuple[list[Part], Options]:

@@ -8,7 +8,7 @@ from undercause.data.container import Data
 from undercause.errors import InputError
 
 # The filter's reach to either side, in kept rows.
-_REACH = 8
+REACH = 8
 
 
 def downsampled(data: Data, factor: int) -> tuple[Data, np.ndarray]:
@@ -20,28 +20,35 @@ def downsampled(data: Data, factor: int) -> tuple[Data, np.ndarray]:
     if data.domains is not None:
         breaks |= data.domains[1:] != data.domains[:-1]
     runs = list(pairwise([0, *(np.flatnonzero(breaks) + 1), len(data)]))
-    longest = max(stop - start for start, stop in runs)
-    if factor >= longest:
-        raise InputError(
-            f"downsample={factor} would leave one row of each sequence, since the longest has "
-            f"{longest}. Choose a smaller factor."
-        )
+    check_factor(factor, max(stop - start for start, stop in runs))
     kept = np.concatenate([np.arange(start, stop, factor) for start, stop in runs])
 
     def thin(values: np.ndarray) -> np.ndarray:
-        return np.concatenate([_decimate(values[start:stop], factor) for start, stop in runs])
+        return np.concatenate([decimate(values[start:stop], factor) for start, stop in runs])
 
     thinned = data._take(
         kept,
         values=thin(data.values),
         set_aside={name: thin(column[:, None])[:, 0] for name, column in data.set_aside.items()},
         covariates=None if data.covariates is None else thin(data.covariates),
-        notes=[*data.notes, f"Filtered and kept one row in {factor}: {len(kept)} of {len(data)}."],
+        notes=[*data.notes, thinning_note(factor, len(kept), len(data))],
     )
     return thinned, kept
 
 
-def _decimate(values: np.ndarray, factor: int) -> np.ndarray:
+def check_factor(factor: int, longest: int) -> None:
+    if factor >= longest:
+        raise InputError(
+            f"downsample={factor} would leave one row of each sequence, since the longest has "
+            f"{longest}. Choose a smaller factor."
+        )
+
+
+def thinning_note(factor: int, kept: int, rows: int) -> str:
+    return f"Filtered and kept one row in {factor}: {kept} of {rows}."
+
+
+def decimate(values: np.ndarray, factor: int) -> np.ndarray:
     """A zero-phase low-pass at the kept rows. A kept cell that was missing stays missing."""
     from scipy.signal import firwin, upfirdn  # Slow to import.
 
@@ -51,9 +58,9 @@ def _decimate(values: np.ndarray, factor: int) -> np.ndarray:
     for column in np.flatnonzero(absent.any(axis=0) & ~absent.all(axis=0)):
         known = np.flatnonzero(~absent[:, column])
         filled[:, column] = np.interp(np.arange(len(values)), known, filled[known, column])
-    origin, half = filled[0], _REACH * factor  # Measured from the origin, a constant stays exact.
+    origin, half = filled[0], REACH * factor  # Measured from the origin, a constant stays exact.
     padded = np.pad(filled - origin, [(half, half), (0, 0)], mode="reflect", reflect_type="odd")
     smooth = upfirdn(firwin(2 * half + 1, 1 / factor), padded, down=factor, axis=0)
     absent = absent[::factor]
-    result = smooth[2 * _REACH : 2 * _REACH + len(absent)] + origin
+    result = smooth[2 * REACH : 2 * REACH + len(absent)] + origin
     return np.where(absent, np.nan, result).astype(values.dtype)
