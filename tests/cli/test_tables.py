@@ -3,11 +3,13 @@ import pytest
 
 import undercause as uc
 from undercause.cli.tables import write_rows
+from undercause.data import mapped
 
 
-@pytest.fixture
-def written(tmp_path):
+@pytest.fixture(params=[1, mapped.CHUNK_CELLS], ids=["row by row", "at once"])
+def written(tmp_path, monkeypatch, request):
     """Writes the channel `a` as if it were a result, and gives the file's lines."""
+    monkeypatch.setattr(mapped, "CHUNK_CELLS", request.param)
 
     def written(*texts, **options):
         paths = [tmp_path / f"{name}.csv" for name in "pq"[: len(texts)]]

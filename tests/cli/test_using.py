@@ -5,6 +5,7 @@ from click.testing import CliRunner
 
 import undercause as uc
 from undercause.cli import commands
+from undercause.data import mapped
 
 
 def run(*arguments):
@@ -20,7 +21,13 @@ def files(system, tdrl, tmp_path):
     return tmp_path / "model.safetensors", tmp_path / "run.csv"
 
 
-def test_score_writes_surprise_beside_the_time(files, system, tdrl, tmp_path):
+def test_transform_writes_an_array_if_the_name_asks_for_one(files, system, tdrl, tmp_path):
+    assert run("transform", *files, "-o", tmp_path / "z.npy").exit_code == 0
+    np.testing.assert_allclose(np.load(tmp_path / "z.npy"), tdrl.transform(system.data)[:250])
+
+
+def test_score_writes_surprise_beside_the_time(files, system, tdrl, tmp_path, monkeypatch):
+    monkeypatch.setattr(mapped, "CHUNK_CELLS", 200)
     result = run("score", *files, "-o", tmp_path / "out.csv")
     assert "of 248 scored rows raise an alarm" in result.stdout
     table = pd.read_csv(tmp_path / "out.csv")

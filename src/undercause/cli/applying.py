@@ -49,6 +49,8 @@ def load_and_read(
     check_outputs(out.parent, [out.name], force=force, inputs=inputs)
 
     use_compilation_cache()
+    from undercause.data.checks import as_labels
+    from undercause.data.labels import repeated
     from undercause.estimators.loading import load
 
     fitted = load(model)
@@ -57,4 +59,5 @@ def load_and_read(
         return fitted, read_files(files, flags, remembered)
     # The files need not have the column that named the domains in training.
     data = read_files(files, flags, remembered, optional=("domain",))
-    return fitted, data._replace(domains=[flags["as_domain"]] * len(data))
+    label = as_labels([flags["as_domain"]], 1, "--as-domain")
+    return fitted, data._replace(domains=repeated(label, [len(data)]))

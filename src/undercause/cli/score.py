@@ -1,5 +1,7 @@
 """`undercause score`: each row's surprise under a saved model, with alarms."""
 
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -23,17 +25,24 @@ def score(
 
     MODEL and the files are as in transform.
     """
-    from undercause.cli.tables import write_rows
+    from undercause.cli.tables import write_parts
+    from undercause.estimators.fault_tables import fault_tables
 
     fitted, data = load_and_read(model, files, out, force, flags)
-    table = fitted.faults(data, false_alarms=false_alarms)
+    causes: Counter[tuple[str, ...]] = Counter()
+    scored = 0
+
+    def tallied() -> Iterator[Any]:
+        nonlocal scored
+        for table in fault_tables(fitted._fitted(), fitted._findings, data, false_alarms):
+            alarms = table[table["alarm"]].filter(["latent", "channels"])
+            causes.update(alarms.itertuples(index=False, name=None))
+            scored += table["surprise"].count()
+            yield table
+
     with staged(out.parent, force=force) as folder:
-        write_rows(table, data, folder / out.name)
+        write_parts(tallied(), data, folder / out.name)
     say(f"Wrote {len(data)} rows to {out}")
-    alarms = table[table["alarm"]]
-    click.echo(f"{len(alarms):,} of {table['surprise'].count():,} scored rows raise an alarm.")
-    if len(alarms) and data.is_video:
-        click.echo(f"Most often responsible: {alarms['latent'].mode().iloc[0]}.")
-    elif len(alarms):
-        latent, channels = alarms.value_counts(["latent", "channels"]).index[0]
-        click.echo(f"Most often responsible: {latent}, with the channels {channels}.")
+    click.echo(f"{causes.total():,} of {scored:,} scored rows raise an alarm.")
+    for cause, _ in causes.most_common(1):  # Video has no channels to name.
+        click.echo(f"Most often responsible: {', with the channels '.join(cause)}.")

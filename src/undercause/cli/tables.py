@@ -1,31 +1,48 @@
 """Results as CSV files that join back to the input and are safe to open in a spreadsheet."""
 
+import bz2
+import gzip
+import lzma
 import re
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 import numpy as np
 import pandas as pd
 
 from undercause.data.checks import folded
 from undercause.data.container import Data
+from undercause.data.mapped import slices
 
 if TYPE_CHECKING:
     from undercause.estimators.base import Estimator
 
+_TEXT_CELLS = 8  # As text, a cell takes the room of about so many numbers.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_PACKERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _NEGATIVE = re.compile(r"-\d+(?:\.\d+)?", re.ASCII)
 
 
 def write_rows(results: pd.DataFrame, data: Data, path: Path) -> None:
     """Write a result for each row of `data`, after the columns that join it to the input."""
-    side = _side_columns(data)
-    frame = results.reset_index(drop=True)
-    for position, (name, column) in enumerate(side.items()):
-        while name in frame.columns:
-            name += "_"
-        frame.insert(position, name, column)
-    write_csv(frame, path)
+    parts = slices(len(results), _TEXT_CELLS * results.shape[1])
+    write_parts((results.iloc[part] for part in parts), data, path)
+
+
+def write_parts(parts: Iterable[pd.DataFrame], data: Data, path: Path) -> None:
+    """`write_rows`, for results that come a chunk of rows at a time."""
+    side, start = _side_columns(data), 0
+    with _opened(path) as file:
+        for part in parts:
+            frame, rows = part.reset_index(drop=True), slice(start, start + len(part))
+            for position, (name, column) in enumerate(side.items()):
+                while name in frame.columns:
+                    name += "_"
+                cells: Any = column.array if isinstance(column, pd.Series) else column
+                frame.insert(position, name, cells[rows])
+            _append(frame, file, header=not start)
+            start = rows.stop
 
 
 def _side_columns(data: Data) -> dict[str, Any]:
@@ -50,13 +67,23 @@ def _is_among(labels: np.ndarray, own: dict[str, pd.Series], role: str, data: Da
 
 
 def write_csv(frame: pd.DataFrame, path: Path) -> None:
+    with _opened(path) as file:
+        _append(frame, file, header=True)
+
+
+def _opened(path: Path) -> TextIO:
+    """Packed, if the name ends so."""
+    return _PACKERS.get(path.suffix.lower(), open)(path, "wt", encoding="utf-8", newline="")
+
+
+def _append(frame: pd.DataFrame, file: TextIO, *, header: bool) -> None:
     frame = frame.copy(deep=False)
     for name in frame.columns:
         if frame[name].dtype.kind in "OU":
             codes, cells = pd.factorize(frame[name])
             frame[name] = np.array([*map(_cell, cells), None], dtype=object)[codes]
-    header = [_as_text(str(name)) for name in frame.columns]
-    frame.to_csv(path, index=False, header=header, lineterminator="\n")
+    names = [_as_text(str(name)) for name in frame.columns]
+    frame.to_csv(file, index=False, header=header and names, lineterminator="\n")
 
 
 def _cell(cell: Any) -> Any:
@@ -70,7 +97,13 @@ def _as_text(text: str) -> str:
 
 
 def write_latents(model: "Estimator", data: Data, path: Path) -> None:
-    write_rows(pd.DataFrame(model.transform(data), columns=model.latent_names_), data, path)
+    """As CSV, or as a bare array of rows × latents if the name ends in .npy."""
+    z = model.transform(data)
+    if path.suffix.lower() == ".npy":
+        with path.open("wb") as file:
+            np.save(file, z)
+    else:
+        write_rows(pd.DataFrame(z, columns=model.latent_names_, copy=False), data, path)
 
 
 def write_fit(model: "Estimator", data: Data, folder: Path) -> None:

@@ -17,6 +17,8 @@ def transform(model: Path, files: tuple[str, ...], out: Path, force: bool, **fla
 
     MODEL is a model file, or the folder that fit wrote. Files are read with the options that the
     model was fitted with. A flag overrides one, and an empty value (--domain '') clears it.
+
+    An OUT that ends in .npy gets a bare array of rows by latents, which is far faster to write.
     """
     from undercause.cli.tables import write_latents
 
