@@ -19,7 +19,7 @@ from undercause.training.loop import Task, train
 from undercause.training.schedules import Cosine
 
 FEW_EPISODES = 150  # frames
-CONVOLUTION_STEPS, ELBO_STEPS = 1_000, 100
+CONVOLUTION_STEPS, ELBO_STEPS = 300, 30
 
 
 def _recovery(model: Any, truth: Any) -> dict[str, Any]:
@@ -96,7 +96,7 @@ def convolutional(seed: int) -> dict[str, Any]:
     start, video, rows = time.perf_counter(), truth.data.values, np.arange(len(truth.data))
     pixels = pixels_of(video, rows[::10], (SIDE, SIDE))
     table = Rows(FrameRows(video, pixels), np.empty((len(rows), 0)), 0 * rows)
-    task = replace(Task(table, rows[rows % 400 > 0], rows[::400], lags=0), batch=32)
+    task = replace(Task(table, rows[rows % 400 > 0], rows[::400], lags=0), batch=16)
     networks = _Convolutional(conv_encoder(3, 2, rng), conv_decoder(2, 3, rng))
     found = train(networks, task, CONVOLUTION_STEPS, rng, schedule=Cosine(3e-3), decay=0.0).model
     frames = Frames(pixels, None, found.encoder, found.decoder, 2)

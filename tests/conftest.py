@@ -7,6 +7,9 @@ import pytest
 
 import undercause as uc
 
+# Test processes already share the cores. A test that wants workers asks for n_jobs=2.
+os.environ["LOKY_MAX_CPU_COUNT"] = "1"
+
 
 @pytest.fixture(scope="session")
 def real_data() -> Path:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from undercause.estimators.loading import load
     from undercause.estimators.suave import SuaVE
     from undercause.estimators.tdrl import TDRL
+    from undercause.fitting.resume import resumable
     from undercause.readers import read
     from undercause.report import plot
 
@@ -35,6 +36,7 @@ __all__ = [
     "metrics",
     "plot",
     "read",
+    "resumable",
 ]
 
 _HOMES = {
@@ -43,6 +45,7 @@ _HOMES = {
     "TDRL": "estimators.tdrl",
     "load": "estimators.loading",
     "read": "readers",
+    "resumable": "fitting.resume",
 }
 _SUBMODULES = {
     "baselines": "baselines",

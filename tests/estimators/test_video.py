@@ -87,7 +87,7 @@ def test_the_papers_convolutions_learn_and_are_saved(blob, tmp_path):
     frames = blob.data.values[:24]
     fits = [
         uc.TDRL(1, lags=1, method="elbo", max_steps=steps, random_state=0).fit(frames)
-        for steps in (1, 15)
+        for steps in (1, 6)
     ]
     assert fits[1].restarts_["held_out"].iloc[0] > fits[0].restarts_["held_out"].iloc[0] + 100
     fits[1].save(tmp_path / "model.safetensors")

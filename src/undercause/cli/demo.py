@@ -8,7 +8,7 @@ import click
 
 from undercause.cli.console import say
 from undercause.cli.estimator_flags import build_estimator, estimator_flags
-from undercause.cli.fit import RESULTS, fit_and_save, write_view
+from undercause.cli.fit import RESULTS, save, write_view
 from undercause.cli.outputs import check_outputs, force_flag
 
 _LATENTS = 4
@@ -37,7 +37,7 @@ def demo(out: Path | None, force: bool, **flags: Any) -> None:
     data = truth.data
     say(f"Fitting {len(data)} rows, in which {_LATENTS} hidden variables are mixed nonlinearly.")
     model = build_estimator(flags, n_latents=_LATENTS, random_state=0)
-    fit_and_save(model, data, out, force=force)
+    save(model.fit(data), data, out, force=force)
 
     if out is not None and write_view(partial(draw_recovery, model, truth), out / _PICTURE, force):
         say(f"Wrote {out / _PICTURE}")

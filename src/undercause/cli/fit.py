@@ -10,6 +10,7 @@ from undercause.cli.console import say, show_notes
 from undercause.cli.estimator_flags import build_estimator, estimator_flags
 from undercause.cli.outputs import check_outputs, force_flag, staged
 from undercause.cli.reading_flags import input_files, read_files, reading_flags
+from undercause.cli.running import keeping_restarts, on_cluster
 
 if TYPE_CHECKING:
     from undercause.data.container import Data
@@ -22,24 +23,32 @@ RESULTS = (*_TABLES, "graph.graphml", "graph.dot", "report.html")
 @click.command()
 @click.argument("files", nargs=-1, required=True, metavar="FILE...")
 @click.option("-o", "--out", type=Path, required=True, metavar="DIR", help="Folder for results.")
+@click.option("--scheduler", metavar="ADDRESS", help="A Dask scheduler to run the restarts on.")
 @force_flag
 @estimator_flags
 @reading_flags
-def fit(files: tuple[str, ...], out: Path, force: bool, **flags: Any) -> None:
+def fit(
+    files: tuple[str, ...], out: Path, scheduler: str | None, force: bool, **flags: Any
+) -> None:
     """Fit a model to recordings, and print its summary.
 
     Each FILE is a file, a folder or a glob. Writes model.safetensors, latents.csv, edges.csv,
-    graph.graphml, graph.dot and report.html.
+    graph.graphml, graph.dot and report.html. If the fit is stopped, the same command goes on from
+    its finished restarts.
     """
     check_outputs(out, RESULTS, force=force, inputs=input_files(files, flags))
     data = read_files(files, flags)
-    fit_and_save(build_estimator(flags), data, out, force=force)
+    model = build_estimator(flags)
+    with on_cluster(scheduler), keeping_restarts(model, out) as shelf:
+        model.fit(data)
+        if shelf.reused:
+            say(f"Went on from {shelf.reused} finished restart(s) of an earlier run.")
+        save(model, data, out, force=force)
 
 
-def fit_and_save(model: "Estimator", data: "Data", out: Path | None, *, force: bool) -> None:
+def save(model: "Estimator", data: "Data", out: Path | None, *, force: bool) -> None:
     from undercause.cli.tables import write_fit
 
-    model.fit(data)
     show_notes(model.notes_)
     if out is not None:  # Before printing, so that a closed pipe cannot lose the fit.
         with staged(out, force=force) as folder:

@@ -17,6 +17,7 @@ BLURS = (1.0, 0.15, 0.04, 0.0)  # As shares of a frame's side.
 BLURRED_AXES, FIRST_AXES = 48, 3
 CELLS, CELL_SHARE = 200, 0.1
 NEIGHBOURS = 12
+STITCH_GAIN = 0.9  # One direction for all rows is smoother, so it wins a near tie.
 
 
 def blurrings(basis: np.ndarray, features: np.ndarray) -> list[np.ndarray]:
@@ -45,13 +46,24 @@ def coordinates(
     places, rest = np.empty((len(features), 0)), features - features.mean(axis=0)
     total, views = float((rest**2).sum()), [rest @ blur for blur in blurs]
     while True:
+        design = np.column_stack([np.ones(len(places)), places])
         found = [axis for view in views for axis in view.T[:FIRST_AXES]]
+        found = [axis - design @ np.linalg.lstsq(design, axis)[0] for axis in found]
+        best = _best(places, rest, found)
         if places.size:
-            found = [_stitched(view, places) for view in views]
-        tried = [np.column_stack([places, new / max(new.std(), 1e-30)]) for new in found]
-        rests = (rest - _among_neighbours(each) @ rest for each in tried)
-        places, rest = min(zip(tried, rests, strict=True), key=lambda pair: (pair[1] ** 2).sum())
+            bent = _best(places, rest, [_stitched(view, places) for view in views])
+            best = bent if (bent[1] ** 2).sum() < STITCH_GAIN * (best[1] ** 2).sum() else best
+        places, rest = best
         yield places, float((rest**2).sum()) / total
+
+
+def _best(
+    places: np.ndarray, rest: np.ndarray, candidates: list[np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The places with the candidate that leaves least of `rest` unexplained, and what it leaves."""
+    tried = [np.column_stack([places, new / max(new.std(), 1e-30)]) for new in candidates]
+    rests = (rest - _among_neighbours(each) @ rest for each in tried)
+    return min(zip(tried, rests, strict=True), key=lambda pair: (pair[1] ** 2).sum())
 
 
 def _stitched(view: np.ndarray, places: np.ndarray) -> np.ndarray:
@@ -79,16 +91,17 @@ def _stitched(view: np.ndarray, places: np.ndarray) -> np.ndarray:
     weights = np.exp(np.maximum(gaps.min(axis=0) - gaps, -60))
     weights /= weights.sum(axis=0)
     own = np.sqrt(weights) * np.array(values)
-    return _signs(own) @ (np.sqrt(weights) * own)
+    sizes = np.linalg.norm(own, axis=1) + 1e-30
+    # Cells that share no rows, as across a gap between conditions, compare their directions.
+    alike = own @ own.T / np.outer(sizes, sizes) + 0.05 * np.inner(directions, directions)
+    return _signs(alike) @ (np.sqrt(weights) * own)
 
 
-def _signs(values: np.ndarray) -> np.ndarray:
-    """Signs for the rows of `values`, passed along the pairs that agree or disagree the most."""
-    products = values @ values.T
-    sizes = np.sqrt(np.diag(products)) + 1e-30
-    tree = csgraph.minimum_spanning_tree(2 - np.abs(products / np.outer(sizes, sizes)))
+def _signs(products: np.ndarray) -> np.ndarray:
+    """Signs that make `products` positive, passed along the pairs with the largest."""
+    tree = csgraph.minimum_spanning_tree(2 - np.abs(products))
     order, parents = csgraph.breadth_first_order(tree, 0, directed=False)
-    signs = np.ones(len(values))
+    signs = np.ones(len(products))
     for cell in order[1:]:
         signs[cell] = np.copysign(1, signs[parents[cell]] * products[cell, parents[cell]])
     return signs

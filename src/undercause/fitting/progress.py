@@ -1,9 +1,12 @@
 """One progress bar for a whole fit, which also tells its threads when to stop."""
 
 import sys
+from collections.abc import Callable
 from threading import Event, Lock
 
 from tqdm import tqdm
+
+Tick = Callable[[int], None]  # Hears of finished steps, and may raise to stop the work.
 
 
 class Stopped(Exception):

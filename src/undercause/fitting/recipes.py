@@ -1,6 +1,5 @@
 """What differs between the estimators while an encoder trains."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
@@ -11,16 +10,15 @@ from undercause.data.windows import spread
 from undercause.fitting.effort import Effort
 from undercause.fitting.moments import domain_moments, fewest_rows
 from undercause.fitting.prepare import Prepared
+from undercause.fitting.progress import Tick
 from undercause.networks.flow import Flow
 from undercause.priors.temporal import search_prior
 from undercause.training.loop import Run, Task, train
-from undercause.training.objectives import GaussianProfile, Likelihood
+from undercause.training.objectives import GROUP, GaussianProfile, Likelihood
 from undercause.training.schedules import Cosine
 
 OPENING = 0.3
-ALONE = 0.05
-
-Tick = Callable[[int], None]
+ALONE = 0.3
 
 
 class Recipe(Protocol):
@@ -39,9 +37,9 @@ class Recipe(Protocol):
         """How far two fits' latents are apart. Up to 1 they count as the same."""
 
 
-def _steps(windows: int, n_latents: int) -> int:
+def _steps(windows: int, n_latents: int, growth: float) -> int:
     base = np.interp(np.log10(windows), [2, 3, 4, 5], [400, 1_500, 2_500, 4_000])
-    return int(round(base * max(1.0, n_latents / 8), -2))
+    return int(round(base * max(1.0, n_latents / 8) ** growth, -2))
 
 
 @dataclass(frozen=True)
@@ -51,7 +49,7 @@ class TemporalRecipe:
     alone: float
 
     def steps(self, windows: int, n_latents: int) -> int:
-        return _steps(windows, n_latents)
+        return _steps(windows, n_latents, 1 / 3)
 
     def start(self, flow: Flow, task: Task, rng: np.random.Generator) -> Likelihood:
         sample = task.rows.windows(spread(task.train, 4_000), task.lags)
@@ -62,7 +60,17 @@ class TemporalRecipe:
         self, model: Any, task: Task, steps: int, rng: np.random.Generator, tick: Tick
     ) -> Run:
         held_out = task.rows.windows(task.choose, task.lags)
-        return train(model, task, steps, rng, judge=lambda m: m.log_prob(held_out), tick=tick)
+        task = replace(task, group=GROUP) if self.alone else task
+        schedule = Cosine(3e-2 * min(1.0, 8 / task.rows.values.shape[1]) ** 0.5)
+        return train(
+            model,
+            task,
+            steps,
+            rng,
+            schedule=schedule,
+            judge=lambda m: m.log_prob(held_out),
+            tick=tick,
+        )
 
     def discord(self, a: np.ndarray, b: np.ndarray) -> float:
         return float(1 - metrics.match(a, b)[1].min()) / 0.02
@@ -70,7 +78,9 @@ class TemporalRecipe:
 
 def temporal_recipe(prepared: Prepared, effort: Effort) -> TemporalRecipe:
     short = len(prepared.ends) < 0.7 * (prepared.runs >= 0).sum()
-    return TemporalRecipe(prepared.sides.n_domains, short, 0.0 if effort.video is None else ALONE)
+    few = prepared.rows.history_size(prepared.lags, 1) < GROUP / 2
+    alone = ALONE if effort.video is not None and few else 0.0
+    return TemporalRecipe(prepared.sides.n_domains, short, alone)
 
 
 @dataclass(frozen=True)
@@ -79,7 +89,7 @@ class GaussianRecipe:
     reference: int | None = None
 
     def steps(self, windows: int, n_latents: int) -> int:
-        return 2 * _steps(windows, n_latents)  # These steps are cheap.
+        return 2 * _steps(windows, n_latents, 1)  # These steps are cheap.
 
     def start(self, flow: Flow, task: Task, rng: np.random.Generator) -> GaussianProfile:
         n = task.rows.values.shape[1]

@@ -3,10 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from joblib import Parallel, delayed
 
 from undercause.data.splits import block_means
 from undercause.data.windows import spread
@@ -14,11 +13,13 @@ from undercause.errors import FitError
 from undercause.fitting import reduce
 from undercause.fitting.effort import Effort
 from undercause.fitting.prepare import Prepared
-from undercause.fitting.progress import Progress
+from undercause.fitting.progress import Progress, Tick
 from undercause.fitting.recipes import Recipe
 from undercause.fitting.reduce import View
+from undercause.fitting.resume import Arrays
+from undercause.fitting.workers import Workers
 from undercause.networks.flow import new_flow
-from undercause.training.loop import Diverged
+from undercause.training.loop import Diverged, Task, packed, unpacked
 
 ROUND = 4
 EXTRA_ROUNDS = 3
@@ -68,6 +69,33 @@ class Search:
         return [other for other in others if ties(self.best, other)] or others[:1]
 
 
+Job = tuple[int, str, Restart | None]  # A number, a family, and the fit to go on from.
+
+
+class Start(NamedTuple):
+    family: str
+    model: Any
+    rng: np.random.Generator
+
+
+def _train(shared: tuple[Recipe, dict[str, Task], int], start: Start, tick: Tick) -> Arrays:
+    recipe, tasks, steps = shared
+    try:
+        return packed(recipe.train(start.model, tasks[start.family], steps, start.rng, tick))
+    except Diverged as error:
+        return {"error": np.array(str(error))}
+
+
+def _lean(tasks: dict[str, Task]) -> dict[str, Task]:
+    """In float32, as training takes them. Families that share codes still do."""
+    codes = {id(task.rows.values): task.rows.values for task in tasks.values()}
+    narrow = {key: values.astype(np.float32) for key, values in codes.items()}
+    return {
+        family: replace(task, rows=task.rows._replace(values=narrow[id(task.rows.values)]))
+        for family, task in tasks.items()
+    }
+
+
 def run_restarts(
     prepared: Prepared,
     n_latents: int,
@@ -82,17 +110,26 @@ def run_restarts(
     views = _views(prepared, n_latents, effort, progress)
     steps = effort.max_steps or recipe.steps(len(prepared.split.train), n_latents)
 
-    def attempt(number: int, family: str, earlier: Restart | None, turn: int) -> Restart | str:
-        rng, view = effort.rng(number, turn), views[family]
-        task = prepared.task(view.codes)
-        model = (
-            earlier.model if earlier else recipe.start(new_flow(family, n_latents, rng), task, rng)
+    tasks = {family: prepared.task(view.codes) for family, view in views.items()}
+    workers = Workers((recipe, _lean(tasks), steps), effort.n_jobs, progress)
+
+    def start(number: int, family: str, earlier: Restart | None, turn: int) -> Start:
+        rng = effort.rng(number, turn)
+        if earlier:
+            return Start(family, earlier.model, rng)
+        return Start(
+            family, recipe.start(new_flow(family, n_latents, rng), tasks[family], rng), rng
         )
-        try:
-            run = recipe.train(model, task, steps, rng, progress.tick)
-        except Diverged as error:
-            return earlier or f"Restart {number} ({family}) diverged and was dropped: {error}."
-        rest = view.scores[task.choose]
+
+    def finish(job: Job, start: Start, arrays: Arrays) -> Restart | str:
+        number, family, earlier = job
+        if "error" in arrays:
+            return (
+                earlier
+                or f"Restart {number} ({family}) diverged and was dropped: {arrays['error']}."
+            )
+        run, view = unpacked(arrays, start.model), views[family]
+        rest = view.scores[prepared.split.choose]
         shift, past = rest.mean() + prepared.channels.log_det, earlier.curve if earlier else []
         done = past[-1][0] if past else 0
         curve = past + [(done + t, a + shift, b + shift) for t, a, b in run.curve]
@@ -105,13 +142,12 @@ def run_restarts(
         return recipe.discord(a.latents(sample), b.latents(sample))
 
     families = _first_round(list(views), effort.n_restarts)
-    jobs: list[tuple[int, str, Restart | None]] = [(i, f, None) for i, f in enumerate(families)]
+    jobs: list[Job] = [(i, f, None) for i, f in enumerate(families)]
     results: dict[int, Restart | str] = {}
     for turn in range(1 + EXTRA_ROUNDS):
-        progress.plan(f"training, round {turn + 1}", steps * len(jobs))
-        outcomes = Parallel(n_jobs=effort.n_jobs, prefer="threads")(
-            delayed(attempt)(*job, turn) for job in jobs
-        )
+        starts = [start(*job, turn) for job in jobs]
+        trained = workers.run(_train, starts, steps, f"training, round {turn + 1}")
+        outcomes = map(finish, jobs, starts, trained)
         results |= {job[0]: outcome for job, outcome in zip(jobs, outcomes, strict=True)}
         search = _ranked(list(results.values()), discord)
         if len(search.restarts) > 1 and _settled(search, discord):
@@ -138,9 +174,9 @@ def _first_round(families: Sequence[str], count: int | None) -> list[str]:
     return list(islice(cycle(families), count or ROUND))
 
 
-def _next_round(search: Search, effort: Effort, used: int) -> list[tuple[int, str, Restart | None]]:
+def _next_round(search: Search, effort: Effort, used: int) -> list[Job]:
     """Train the best two for longer, and start others of the best family, as far as allowed."""
-    jobs: list[tuple[int, str, Restart | None]] = []
+    jobs: list[Job] = []
     if effort.max_steps is None and len(search.restarts) > 1:
         jobs += [(restart.number, restart.family, restart) for restart in search.restarts[:2]]
     if effort.n_restarts is None:
@@ -169,10 +205,14 @@ def _ranked(results: list[Restart | str], discord: Discord) -> Search:
 
 
 def ties(best: Restart, other: Restart) -> bool:
+    return scores_tie(best.scores, other.scores, best.view.codes.shape[1])
+
+
+def scores_tie(best: np.ndarray, other: np.ndarray, n_latents: int) -> bool:
     """Whether `other` is as good as `best`, within the tolerance or the noise of the comparison."""
-    gaps = block_means(best.scores - other.scores)
+    gaps = block_means(best - other)
     error = gaps.std() / np.sqrt(max(len(gaps) - 1, 1))
-    return bool(gaps.mean() <= max(TIE * best.view.codes.shape[1], TIE_ERRORS * error))
+    return bool(gaps.mean() <= max(TIE * n_latents, TIE_ERRORS * error))
 
 
 def _settled(search: Search, discord: Discord) -> bool:

@@ -1,6 +1,5 @@
 """Choose the number of latents."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,13 +8,17 @@ from sklearn.neighbors import NearestNeighbors
 
 from undercause.data.limits import MAX_LATENTS, check_limit
 from undercause.data.windows import spread
-from undercause.errors import InputError
+from undercause.errors import FitError, InputError
 from undercause.fitting.effort import Effort
 from undercause.fitting.prepare import Prepared
-from undercause.fitting.progress import Progress
+from undercause.fitting.progress import Progress, Tick
 from undercause.fitting.recipes import Recipe
-from undercause.fitting.reduce import check_size, principal_axes, rank_of
-from undercause.fitting.restarts import run_restarts, ties
+from undercause.fitting.reduce import check_size, principal_axes, rank_of, view_through
+from undercause.fitting.restarts import ROUND, scores_tie
+from undercause.fitting.resume import Arrays
+from undercause.fitting.workers import Workers
+from undercause.networks.flow import new_flow
+from undercause.training.loop import Diverged
 
 NEIGHBOURHOODS, NEIGHBOURS, AXES = 150, 100, 48
 POOLS = (20_000, 3_000, 600)  # Fewer rows make wider neighbourhoods.
@@ -131,18 +134,36 @@ def _by_likelihood(
     """The largest size whose quick linear fit ties the best in held-out likelihood."""
     most = max(2, min(most, len(prepared.ends) // 100))
     steps = min(effort.max_steps or 1_500, 1_500)
-    quick = replace(effort, mixing="linear", n_restarts=1, max_steps=steps)
-    fits = {}
-    for n in sorted({min(size, most) for size in SIZES}):
-        fits[n] = run_restarts(prepared, n, recipe, quick, progress).best
-        best = max(fits.values(), key=lambda fit: fit.score)
-        if len(fits) > 2 and not any(ties(best, fit) for fit in list(fits.values())[-2:]):
+    workers = Workers((prepared, recipe, steps, effort.seed), effort.n_jobs, progress)
+    sizes, fits = sorted({min(size, most) for size in SIZES}), {}
+    for place, n in enumerate(sizes):
+        if place % ROUND == 0:
+            tried = workers.run(_quick_fit, sizes[place : place + ROUND], steps, "trying sizes")
+        fits[n] = tried[place % ROUND]["scores"]
+        best = max(fits, key=lambda size: fits[size].mean())
+        tied = [size for size in fits if scores_tie(fits[best], fits[size], best)]
+        if len(fits) > 2 and max(tied) < sizes[place - 1]:
             break
-    n = max(size for size, fit in fits.items() if ties(best, fit))
-    scores = [fit.score + prepared.channels.log_det for fit in fits.values()]
+    n = max(tied)
+    scores = [fit.mean() + prepared.channels.log_det for fit in fits.values()]
     return Size(
         n,
         pd.DataFrame({"held_out": scores}, pd.Index(fits, name="n_latents")),
         f"Chose n_latents={n} by held-out likelihood. The choice is soft: the channels show no "
         "clear number of latents, so try others too.",
     )
+
+
+def _quick_fit(shared: tuple[Prepared, Recipe, int, int], n: int, tick: Tick) -> Arrays:
+    prepared, recipe, steps, seed = shared
+    view, rng = (
+        view_through(prepared, principal_axes(prepared, n)),
+        np.random.default_rng([seed, 0, 0]),
+    )
+    task = prepared.task(view.codes)
+    start = recipe.start(new_flow("linear", n, rng), task, rng)
+    try:
+        scores = recipe.train(start, task, steps, rng, tick).scores
+    except Diverged as error:
+        raise FitError(f"A fit of {n} latents diverged: {error}. Look for outliers.") from None
+    return {"scores": scores + view.scores[task.choose]}

@@ -1,8 +1,9 @@
 """`method="elbo"`: train the papers' variational autoencoders, and rank them by their bound."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import cycle, islice
+from typing import Any
 
 import numpy as np
 
@@ -14,45 +15,23 @@ from undercause.errors import FitError
 from undercause.fitting import reduce
 from undercause.fitting.effort import Effort
 from undercause.fitting.prepare import Prepared
-from undercause.fitting.progress import Progress
+from undercause.fitting.progress import Progress, Tick
 from undercause.fitting.published import Paper, on_held_out, units_of
-from undercause.fitting.recipes import Recipe, Tick
+from undercause.fitting.recipes import Recipe
 from undercause.fitting.restarts import Restart, Search
-from undercause.fitting.workers import run_all
+from undercause.fitting.resume import Arrays
+from undercause.fitting.workers import Workers
 from undercause.model.frames import Frames
 from undercause.networks.autoencoder import autoencoder
 from undercause.networks.convolutions import SIDE
 from undercause.networks.flow import new_flow
 from undercause.training.bound import Bound, evidence
-from undercause.training.loop import Diverged, Run, Task
+from undercause.training.loop import Diverged, Run, Task, packed, unpacked
 
 FAMILY = "vae"
 SCALING_CELLS = 2**20
 
 Start = Callable[[Paper, Rows, float, np.random.Generator], Bound]
-
-
-@dataclass(frozen=True)
-class Setting:
-    """`recipe` then fits an exact prior to the frozen codes, which the graph's tests ask."""
-
-    prepared: Prepared
-    video: FrameRows | None
-    paper: Paper
-    start: Start
-    n_latents: int
-    recipe: Recipe | None
-    steps: int
-    seed: int
-
-
-@dataclass(frozen=True)
-class Trained:
-    """For video, `coded` holds the frames' reduction, and their codes as the channels."""
-
-    restart: Restart
-    bound: Bound
-    coded: Prepared | None
 
 
 def run_bounds(
@@ -73,44 +52,66 @@ def run_bounds(
     elif effort.mixing == "linear":
         paper = replace(paper, encoder=(), decoder=())
     steps = effort.max_steps or paper.epochs * paper.epoch(len(prepared.split.train))
-    jobs = list(enumerate(islice(cycle(paper.betas), effort.n_restarts or len(paper.betas))))
-    setting = Setting(prepared, video, paper, start, n_latents, recipe, steps, effort.seed)
-    progress.plan("training", steps * len(jobs))
-    results = run_all(_attempt, setting, jobs, effort, progress)
-    notes = [result for result in results if isinstance(result, str)]
-    fits = sorted((r for r in results if not isinstance(r, str)), key=lambda r: -r.restart.score)
+    units = units_of(prepared)
+    task = replace(prepared.task(video or prepared.rows.values * units.T), draws=n_latents)
+    betas = list(islice(cycle(paper.betas), effort.n_restarts or len(paper.betas)))
+    rngs = [effort.rng(number) for number in range(len(betas))]
+    jobs = [(start(paper, task.rows, b, rng), rng) for b, rng in zip(betas, rngs, strict=True)]
+    trained = Workers((paper, task, steps), effort.n_jobs, progress).run(
+        _train, jobs, steps, "training"
+    )
+
+    progress.plan("encoding")
+    fits, notes = [], []
+    for number, (beta, (like, _), arrays) in enumerate(zip(betas, jobs, trained, strict=True)):
+        try:
+            if "error" in arrays:
+                raise Diverged(arrays["error"])
+            run = unpacked(arrays, like)
+            seen, view = _view(prepared, run.model, n_latents, video)
+            prior = recipe and _prior(
+                recipe, prepared.task(view.codes), steps, effort.rng(number, 1)
+            )
+        except Diverged as error:
+            notes.append(f"Restart {number} (β = {beta}) diverged and was dropped: {error}.")
+            continue
+        shift = 0.0 if video else prepared.channels.log_det + np.log(units).sum()
+        restart = Restart(number, FAMILY, view, prior, *_in_nats(run, task, beta, shift), beta)
+        fits.append((restart, seen, run.model))
     if not fits:
         raise FitError(f"All {len(notes)} restarts diverged. Look for extreme outliers. {notes[0]}")
-    return fits[0].coded or prepared, Search([fit.restart for fit in fits], notes), fits[0].bound
+    fits.sort(key=lambda fit: -fit[0].score)
+    return fits[0][1], Search([fit[0] for fit in fits], notes), fits[0][2]
 
 
-def _attempt(setting: Setting, job: tuple[int, float], tick: Tick) -> Trained | str:
-    (number, beta), prepared, n = job, setting.prepared, setting.n_latents
-    rng, units = np.random.default_rng([setting.seed, number]), units_of(prepared)
-    task = replace(prepared.task(setting.video or prepared.rows.values * units.T), draws=n)
+def _train(shared: tuple[Paper, Task, int], job: tuple[Bound, Any], tick: Tick) -> Arrays:
+    (paper, task, steps), (bound, rng) = shared, job
     try:
-        bound = setting.start(setting.paper, task.rows, beta, rng)
-        run = setting.paper.train(bound, task, setting.steps, rng, tick)
-        encoder, decoder, coded = run.model.posterior.network, run.model.decoder, None
-        if setting.video is None:
-            sample = spread(task.train, max(SCALING_CELLS // len(units), 256))
-            reduction = autoencoder(encoder, decoder, units, n, prepared.rows.values[sample].T)
-            view = reduce.view_through(prepared, reduction)
-            shift = prepared.channels.log_det + np.log(units).sum()
-        else:
-            frames = Frames(setting.video.pixels, None, encoder, decoder, n)
-            coded, shift = _coded(prepared, frames, setting.video.frames), 0.0
-            view = reduce.view_through(coded, reduce.no_reduction(n))
-        prior = None
-        if (recipe := setting.recipe) is not None:
-            codes = prepared.task(view.codes)
-            prior = recipe.start(new_flow("none", n, rng), codes, rng)
-            length = min(setting.steps, recipe.steps(len(codes.train), n))
-            prior = recipe.train(prior, codes, length, rng, lambda _: tick(0)).model
+        return packed(paper.train(bound, task, steps, rng, tick))
     except Diverged as error:
-        return f"Restart {number} (β = {beta}) diverged and was dropped: {error}."
-    restart = Restart(number, FAMILY, view, prior, *_in_nats(run, task, beta, shift), beta)
-    return Trained(restart, run.model, coded)
+        return {"error": np.array(str(error))}
+
+
+def _view(
+    prepared: Prepared, bound: Bound, n: int, video: FrameRows | None
+) -> tuple[Prepared, reduce.View]:
+    """For video, the frames' codes become the channels."""
+    encoder, decoder, units = bound.posterior.network, bound.decoder, units_of(prepared)
+    if video is not None:
+        coded = _coded(prepared, Frames(video.pixels, None, encoder, decoder, n), video.frames)
+        return coded, reduce.view_through(coded, reduce.no_reduction(n))
+    sample = prepared.rows.values[spread(prepared.split.train, SCALING_CELLS // len(units))].T
+    return prepared, reduce.view_through(prepared, autoencoder(encoder, decoder, units, n, sample))
+
+
+def _prior(recipe: Recipe, codes: Task, most: int, rng: np.random.Generator) -> Any:
+    """An exact prior on the frozen codes, for the graph's tests to ask."""
+    n = codes.rows.values.shape[1]
+    start, steps = (
+        recipe.start(new_flow("none", n, rng), codes, rng),
+        recipe.steps(len(codes.train), n),
+    )
+    return recipe.train(start, codes, min(most, steps), rng, lambda steps: None).model
 
 
 def _coded(prepared: Prepared, frames: Frames, video: np.ndarray) -> Prepared:

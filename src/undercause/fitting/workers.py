@@ -1,20 +1,137 @@
-"""Run independent jobs side by side."""
+"""Run independent jobs side by side: on this machine's cores, on its GPU, or on a Dask cluster."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+import os
+import threading
+import time
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
 
-from joblib import Parallel, delayed
+import jax
+import joblib
+from joblib.parallel import get_active_backend
+from threadpoolctl import threadpool_limits
 
-from undercause.fitting.effort import Effort
-from undercause.fitting.progress import Progress
+from undercause.fitting import resume
+from undercause.fitting.progress import Progress, Tick
+from undercause.fitting.resume import Arrays
+from undercause.training.batching import in_step
 
-T = TypeVar("T")
+Work = Callable[[Any, Any, Tick], Arrays]
+
+FEWEST_STEPS = 2_000  # Less work than this is done sooner than a process can start.
 
 
-def run_all(
-    work: Callable[..., T], shared: Any, jobs: Sequence[Any], effort: Effort, progress: Progress
-) -> list[T]:
-    """`work(shared, job, tick)` for each job, in the jobs' order."""
-    return Parallel(n_jobs=effort.n_jobs, prefer="threads")(
-        delayed(work)(shared, job, progress.tick) for job in jobs
-    )
+class Workers:
+    """Jobs that share one large value, which goes to a cluster only once.
+
+    A job is `work(shared, job, tick)`. It draws its own random numbers and gives plain arrays, so
+    its result is the same wherever it runs, and can be kept on disk.
+    """
+
+    def __init__(self, shared: Any, n_jobs: int | None, progress: Progress) -> None:
+        self.shared, self.n_jobs, self.progress = shared, n_jobs, progress
+
+    def run(self, work: Work, jobs: Sequence[Any], steps: int, stage: str) -> list[Arrays]:
+        """The results in the jobs' order. Each job takes about `steps` steps."""
+        shelf = resume.current()
+        keys = [shelf.key(work, self._fingerprint, job) for job in jobs] if shelf else []
+        results = [shelf.get(key) for key in keys] if shelf else [None] * len(jobs)
+        left = [place for place, result in enumerate(results) if result is None]
+        self.progress.plan(stage, steps * len(left))
+        for place, result in self._finished(work, {place: jobs[place] for place in left}, steps):
+            results[place] = result
+            if shelf:
+                shelf.put(keys[place], result)
+        return [result for result in results if result is not None]
+
+    @cached_property
+    def _fingerprint(self) -> str:
+        return joblib.hash(self.shared, "sha1", coerce_mmap=True)
+
+    def _finished(
+        self, work: Work, jobs: dict[int, Any], steps: int
+    ) -> Iterator[tuple[int, Arrays]]:
+        backend, tick = get_active_backend()[0], self.progress.tick
+        if not jobs:
+            return
+        if hasattr(backend, "client") and self.n_jobs != 1:
+            elsewhere = self._on_cluster(backend.client, work, jobs)
+        elif jax.default_backend() != "cpu":
+            yield from in_step(lambda job: work(self.shared, job, tick), jobs)
+            return
+        elif self._cores > 1 and len(jobs) > 1 and steps * len(jobs) >= FEWEST_STEPS:
+            elsewhere = self._in_processes(work, jobs)
+        else:
+            yield from ((place, work(self.shared, job, tick)) for place, job in jobs.items())
+            return
+        for finished in elsewhere:
+            tick(steps)
+            yield finished
+
+    @property
+    def _cores(self) -> int:
+        return joblib.effective_n_jobs(self.n_jobs)
+
+    def _in_processes(self, work: Work, jobs: dict[int, Any]) -> Iterator[tuple[int, Arrays]]:
+        """Processes, since within one JAX runs a device's programs in turn."""
+        options = {"return_as": "generator_unordered", "batch_size": 1, "max_nbytes": None}
+        if not get_active_backend()[0].supports_return_generator:
+            options = {}
+        return joblib.Parallel(self._cores, **options)(
+            joblib.delayed(_in_worker)(os.getpid(), work, self.shared, place, job)
+            for place, job in jobs.items()
+        )
+
+    def _on_cluster(
+        self, client: Any, work: Work, jobs: dict[int, Any]
+    ) -> Iterator[tuple[int, Arrays]]:
+        from distributed import as_completed
+
+        if not hasattr(self, "_sent"):
+            # As a task, it stays with the scheduler. Scattered, it would die with its worker.
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Sending large graph")
+                self._sent = client.submit(_Parcel(self.shared), pure=False)
+        futures = [
+            client.submit(_Parcel((work, place, job)), self._sent, pure=False)
+            for place, job in jobs.items()
+        ]
+        try:
+            yield from (future.result() for future in as_completed(futures))
+        finally:
+            client.cancel(futures)
+
+
+class _Parcel:
+    """A value as a task, since Dask would take its tuples apart in search of other tasks."""
+
+    def __init__(self, content: Any) -> None:
+        self.content = content
+
+    def __call__(self, shared: "_Parcel | None" = None) -> Any:
+        if shared is None:
+            return self
+        work, place, job = self.content
+        return _perform(work, shared.content, place, job)
+
+
+def _perform(work: Work, shared: Any, place: int, job: Any) -> tuple[int, Arrays]:
+    with threadpool_limits(1):
+        return place, work(shared, job, lambda steps: None)
+
+
+def _in_worker(owner: int, *task: Any) -> tuple[int, Arrays]:
+    if os.getppid() == owner and os.environ.get("UNDERCAUSE_OWNER") != str(owner):
+        # XLA reads the first when it starts. Its threads would only spin on the others' cores.
+        os.environ.update(PJRT_NPROC="1", UNDERCAUSE_OWNER=str(owner))
+        threading.Thread(target=_end_with, args=(owner,), daemon=True).start()
+    return _perform(*task)
+
+
+def _end_with(owner: int) -> None:
+    """A killed fit must not leave its workers training."""
+    while os.getppid() == owner:
+        time.sleep(0.2)
+    os._exit(1)

@@ -64,6 +64,8 @@ def fold(step: Callable[[T, Any], T], carry: T, layers: Any, *, reverse: bool = 
 
 def to_device(tree: T) -> T:
     def narrow(leaf: Array) -> Array:
+        if isinstance(leaf, jax.Array):
+            return leaf
         return np.asarray(leaf, np.float32 if leaf.dtype.kind == "f" else np.int32)
 
     return jax.device_put(jax.tree.map(narrow, tree))

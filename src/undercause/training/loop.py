@@ -10,7 +10,7 @@ import numpy as np
 from undercause.data.windows import Rows
 from undercause.networks.arrays import to_device
 from undercause.training import optimiser
-from undercause.training.programs import program
+from undercause.training.batching import advance
 from undercause.training.schedules import Cosine, Schedule
 
 T = TypeVar("T")
@@ -80,6 +80,16 @@ class Run(Generic[T]):
     curve: list[tuple[int, float, float]]
 
 
+def packed(run: Run) -> dict[str, np.ndarray]:
+    return {"model": optimiser.pack(run.model), "scores": run.scores, "curve": np.array(run.curve)}
+
+
+def unpacked(arrays: dict[str, np.ndarray], like: T) -> Run[T]:
+    """The run that `packed` gave these arrays for, whose model has the shape of `like`."""
+    curve = [(int(step), float(a), float(b)) for step, a, b in arrays["curve"]]
+    return Run(optimiser.unpack(arrays["model"], like), arrays["scores"], curve)
+
+
 class Diverged(ArithmeticError):
     """Training left the range of floating-point numbers."""
 
@@ -110,8 +120,7 @@ def train(
     for done in range(0, steps, size):
         counts, reached = done + 1 + np.arange(size), min(done + size, steps)
         rates = schedule.rates(counts, steps) * (counts <= steps)
-        arguments = (carry, constants, to_device((*task.batches(size, rng), rates)))
-        carry, scores = program(model, arguments)(*arguments)
+        carry, scores = advance(model, (carry, constants, (*task.batches(size, rng), rates)))
         training = float(np.asarray(scores)[: reached - done].mean())
         if not np.isfinite(training):
             raise Diverged(f"its likelihood was not finite by step {reached}")

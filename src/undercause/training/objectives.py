@@ -10,6 +10,8 @@ from undercause.networks.arrays import Array, fixed, namespace
 from undercause.networks.flow import Flow
 from undercause.networks.reduction import Curve
 
+GROUP = 64
+
 
 class Likelihood(eqx.Module):
     """The exact log-density of a code given its past, under an encoder and a prior.
@@ -20,7 +22,8 @@ class Likelihood(eqx.Module):
 
     A share of a slow latent hardly shows in a fast one's noise, so the likelihood barely resists
     it. With the weight `alone`, training adds the likelihood of each latent's own linear
-    autoregression, which such a share spoils.
+    autoregression, which such a share spoils. Each `GROUP` consecutive rows then come from one
+    domain, and have an autoregression of their own.
     """
 
     flow: Flow
@@ -54,10 +57,11 @@ class Likelihood(eqx.Module):
         xp, z = namespace(frame), (frame @ bent.values).swapaxes(0, 1)
         known = xp.broadcast_to(bent.covariates, (len(z), *bent.covariates.shape))
         x = xp.concatenate([known, z[:, ::-1]], axis=1)
+        x = x.reshape(*x.shape[:2], -1, GROUP).swapaxes(1, 2)
         x = x - x.mean(axis=-1, keepdims=True)
         gram = x @ x.mT / x.shape[-1]
-        root = xp.linalg.cholesky(gram + np.eye(x.shape[1]) * (1e-5 * gram + 1e-9))
-        return xp.linalg.slogdet(frame)[1] - xp.log(root[:, -1, -1]).sum()
+        root = xp.linalg.cholesky(gram + np.eye(x.shape[2]) * (1e-5 * gram + 1e-9))
+        return xp.linalg.slogdet(frame)[1] - xp.log(root[..., -1, -1]).mean(axis=1).sum()
 
     def _log_prob(self, bent: Windows, log_det: Array) -> Array:
         frame = self.flow.last.weight

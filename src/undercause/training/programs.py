@@ -7,7 +7,7 @@ from typing import Any
 import jax
 
 from undercause.data.windows import windows_of
-from undercause.networks.arrays import Array
+from undercause.networks.arrays import Array, to_device
 from undercause.training import optimiser
 
 OPTIONS: dict[str, Any] = {}
@@ -25,6 +25,9 @@ def _advance(like: Any, carry: Any, constants: Any, plan: Any) -> tuple[Any, Arr
 
     # Accelerators would otherwise round products, which log-determinants cannot afford.
     with jax.default_matmul_precision("highest"):
+        if len(plan[-1]) == 1:  # No loop at all, in which convolutions would crawl.
+            carry, score = step(carry, jax.tree.map(lambda part: part[0], plan))
+            return carry, score[None]
         return jax.lax.scan(step, carry, plan)
 
 
@@ -32,11 +35,16 @@ _programs: dict[Any, Any] = {}
 _locks: dict[Any, Lock] = {}
 
 
-def program(model: Any, arguments: tuple[Any, ...]) -> Any:
-    """The program for these shapes. Threads that need the same one wait for one compilation."""
+def signature(model: Any, arguments: tuple[Any, ...]) -> Any:
     leaves, structure = jax.tree.flatten((model, arguments))
-    key = (structure, tuple(leaf.shape for leaf in leaves))
+    return structure, tuple(leaf.shape for leaf in leaves)
+
+
+def run(model: Any, arguments: tuple[Any, ...], *, batched: bool = False) -> Any:
+    """Take the steps. Threads that need the same program wait for one compilation."""
+    key, arguments = (batched, signature(model, arguments)), to_device(arguments)
     with _locks.setdefault(key, Lock()):
         if key not in _programs:
-            _programs[key] = jax.jit(partial(_advance, model)).lower(*arguments).compile(OPTIONS)
-    return _programs[key]
+            advance = jax.vmap(partial(_advance, model)) if batched else partial(_advance, model)
+            _programs[key] = jax.jit(advance).lower(*arguments).compile(OPTIONS)
+    return _programs[key](*arguments)

@@ -1,0 +1,1 @@
+"""Recovery against time, beside the peers."""
