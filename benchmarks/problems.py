@@ -3,7 +3,17 @@
 from collections.abc import Callable
 from functools import partial
 
-from benchmarks import mixed_recordings, real_use, real_verdicts, recovery, use, video, walking
+from benchmarks import (
+    mixed_recordings,
+    real_use,
+    real_verdicts,
+    recovery,
+    scale,
+    scaling,
+    use,
+    video,
+    walking,
+)
 
 PROBLEMS: dict[str, Callable[[int], dict[str, float]]] = {
     **{name: partial(recovery.temporal, name) for name in ("fixed", "changing", "modular")},
@@ -24,6 +34,10 @@ PROBLEMS: dict[str, Callable[[int], dict[str, float]]] = {
     **{f"cartpole-{v}": partial(video.cartpole, v) for v in ("gravity", "mass", "noise")},
     "cartpole-elbo": video.elbo,
     "cartpole-convolutional": video.convolutional,
+    "scale-memory": scale.memory,
+    "scale-rows": scale.rows,
+    "scale-cores": scaling.cores,
+    "scale-latents": scaling.latents,
     "fmri": mixed_recordings.fmri,
     "sachs": mixed_recordings.sachs,
     "walking-likelihood": walking.likelihood,

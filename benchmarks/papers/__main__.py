@@ -28,7 +28,7 @@ def _listed(context: click.Context, option: click.Parameter, text: str | None) -
 @click.option("--seeds", type=COUNT, help="Seeds for default and elbo.  [default: 3; quick: 1]")
 @click.option("--baseline-seeds", type=COUNT, default=1, help="Seeds for each baseline.")
 @click.option(
-    "--first-seed", type=click.IntRange(0), default=400, help="Lower ones are for tuning."
+    "--first-seed", type=click.IntRange(0), default=410, help="Lower ones are for tuning."
 )
 @click.option("--methods", callback=_listed, metavar="A,B", help="Only these methods.")
 @click.option(

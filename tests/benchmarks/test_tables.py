@@ -111,11 +111,11 @@ def test_every_row_can_be_drawn():
 def test_shared_cells_run_once_and_seeds_in_turn(tmp_path, fits):
     result = command(tmp_path, "domains latents assumptions --methods default,vae --fresh")
     assert len(fits) == len(set(fits)) == (5 + 4 + 6 - 2) * (3 + 1)
-    assert [seed for *_, seed in fits] == [400] * 26 + [401] * 13 + [402] * 13
+    assert [seed for *_, seed in fits] == [410] * 26 + [411] * 13 + [412] * 13
     assert grids(result)["MPC"]["matching"] == {
         "published": "0.95",
-        "default": "0.401 (2 s, 3 seeds)",
-        "vae": "0.400 (2 s, 1 seed)",
+        "default": "0.411 (2 s, 3 seeds)",
+        "vae": "0.410 (2 s, 1 seed)",
     }
 
 

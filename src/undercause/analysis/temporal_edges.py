@@ -1,6 +1,7 @@
 """Choose TDRL's edges by the held-out likelihood that each one carries."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -12,22 +13,22 @@ OWN_PAST_LEVEL = 0.01
 
 
 def temporal_edges(
-    best: Probe, peers: Sequence[Probe], floor: float, changing: np.ndarray
+    best: Probe, peers: Sequence[Probe], floor: float, changing: np.ndarray, each: Callable = map
 ) -> EdgeEvidence:
     """Accept an edge that is significant, above the floor, and half as strong in half the peers.
 
-    Only edges into the `changing` latents are tested for change.
+    Only edges into the `changing` latents are tested for change. `each` is a `map`.
     """
     steps, n, _ = best.windows.values.shape
     lags = list(range(1, steps))
-    single = [_evidence(best, peers, [lag], floor) for lag in lags]
+    single = [_evidence(best, peers, [lag], floor, each) for lag in lags]
     strength, p_value, stability = (np.stack(part) for part in zip(*single, strict=True))
     accepted = discoveries(p_value) & (strength > floor) & ~(stability < 0.5)
 
     # In a smooth signal each lag can stand in for the next, so that none matters on its own. A
     # source that matters as a whole keeps its strongest lag.
     if len(lags) > 1:
-        whole = _evidence(best, peers, lags, floor)
+        whole = _evidence(best, peers, lags, floor, each)
         missed = discoveries(whole[1]) & (whole[0] > floor) & ~(whole[2] < 0.5)
         source, target = np.nonzero(missed & ~accepted.any(axis=0))
         where = (strength.argmax(axis=0)[source, target], source, target)
@@ -68,11 +69,11 @@ def _changes(best: Probe, edges: np.ndarray) -> np.ndarray:
 
 
 def _evidence(
-    best: Probe, peers: Sequence[Probe], lags: list[int], floor: float
+    best: Probe, peers: Sequence[Probe], lags: list[int], floor: float, each: Callable
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     def test(probe: Probe) -> tuple[np.ndarray, np.ndarray]:
-        sources = range(len(probe.order))
-        return mean_and_p(np.stack([probe.loss_without_source(s, lags) for s in sources]))
+        losses = each(partial(probe.loss_without_source, lags=lags), range(len(probe.order)))
+        return mean_and_p(np.stack(list(losses)))
 
     strength, p_value = test(best)
     votes = [test(peer)[0] > floor / 2 for peer in peers]

@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import connected_components
 from undercause.analysis import agreement, misfit
 from undercause.analysis.evidence import SIGNAL, discoveries, mean_and_p
 from undercause.analysis.probe import Probe
-from undercause.analysis.sharpness import FLAT, FLAT_ERRORS, sharpness
+from undercause.analysis.sharpness import FLAT, FLAT_ERRORS
 from undercause.analysis.verdicts import AGREES, Evidence
 from undercause.data.windows import spread
 from undercause.fitting.prepare import Prepared
@@ -27,11 +27,12 @@ def temporal_evidence(
     latents: np.ndarray,
     probes: Sequence[Probe],
     peers: Sequence[Restart],
-    given: bool,
+    sharp: Sequence[tuple[np.ndarray, np.ndarray]],
 ) -> Evidence:
     """`probes` are the best fit's and then its peers', all in the order of `latents`.
 
-    If the latents are `given` as the channels themselves, only their mechanisms are in question.
+    `sharp` holds each probe's `sharpness`. It is empty if the latents are given as the channels
+    themselves, and only their mechanisms are in question.
     """
     best, n = probes[0], latents.shape[1]
     signal, p_value = mean_and_p(best.loss_without_history(and_domain=True))
@@ -42,19 +43,19 @@ def temporal_evidence(
     echo = 1 - ((now - before) ** 2).mean(axis=1) / (2 * now.var(axis=1) + 1e-12)
     smooth = [(echo > least) & (misfits["lags"] > r2) for least, r2 in OVERSAMPLED]
     doubts = {"oversampled": np.any(smooth, axis=0)}
-    if given:
+    if not sharp:
         return Evidence(signal, np.ones(n), np.arange(n), np.ones(n), misfits, doubts, given=True)
 
     sample = spread(np.flatnonzero(prepared.runs >= 0), 5_000)
     z, others = latents[sample], [peer.latents(sample) for peer in peers]
     agrees = np.median(agreement.agreements(z, others), axis=0) if peers else np.full(n, np.nan)
-    loss, needed = sharpness(best)
+    loss, needed = sharp[0]
     # A loss that is there but within its noise speaks of too few rows, not of a flat pair.
     flat, unresolved = loss < np.maximum(FLAT, needed / FLAT_ERRORS), loss < needed
-    for probe in probes[1:]:
+    for probe, theirs in zip(probes[1:], sharp[1:], strict=True):
         # A peer's pair says something about ours only where it has found the same latents.
         own = agreement.agreements(now.T, [probe.windows.values[0].T])[0] > AGREES
-        unresolved |= np.less(*sharpness(probe)) & np.outer(own, own)
+        unresolved |= np.less(*theirs) & np.outer(own, own)
     ties = flat | (agreement.confusions(z, others) >= 0.5) | entangled
     groups = connected_components(ties & np.outer(has_signal, has_signal))[1]
     doubts |= {

@@ -8,6 +8,7 @@ from undercause import metrics
 from undercause.analysis import changes
 from undercause.analysis.findings import Findings
 from undercause.analysis.probe import Probe, probe
+from undercause.analysis.sharpness import sharpness
 from undercause.analysis.temporal_edges import temporal_edges
 from undercause.analysis.temporal_evidence import temporal_evidence
 from undercause.analysis.verdicts import verdicts
@@ -23,6 +24,7 @@ from undercause.fitting.prepare import Prepared
 from undercause.fitting.progress import Progress
 from undercause.fitting.refit import refit_prior
 from undercause.fitting.restarts import Search
+from undercause.fitting.workers import threads
 from undercause.model.fitted import Model
 
 
@@ -47,21 +49,27 @@ def finish_temporal(
     flow, size = oriented(prepared, view, search.best.model.flow)
     order = np.arange(n) if effort.mixing == "none" else np.lexsort((-size, roles))
     best, roles, flow = best.reordered(order), roles[order], flow.then(np.eye(n)[order])
-    peers = search.peers[:PEERS_MOST]
-    probes = [_matched(best, probe(prepared, peer)) for peer in peers]
-
-    edges = temporal_edges(best, probes, settings.min_strength, roles == changes.CHANGING)
+    peers, names = search.peers[:PEERS_MOST], latent_names(prepared, n, effort.mixing)
     observation = roles == changes.OBSERVATION
-    edges = replace(edges, accepted=edges.accepted & ~observation)
     varies = (roles != changes.FIXED) | (settings.n_changing is None)
-    latents = flow.forward(view.codes.T)[0].T
-    prior = refit_prior(prepared, latents, edges.accepted, observation, varies, effort, progress)
-    model = assemble(prepared, view, flow, prior)
 
-    progress.plan("diagnosing")
-    given = effort.mixing == "none"
-    evidence = temporal_evidence(prepared, model, latents, [best, *probes], peers, given)
-    names = latent_names(prepared, n, effort.mixing)
+    with threads(effort.n_jobs) as pool:
+        encoding = pool.submit(flow.forward, view.codes.T)
+        probes = [best, *pool.map(lambda peer: _matched(best, probe(prepared, peer)), peers)]
+        changing = roles == changes.CHANGING
+        edges = temporal_edges(best, probes[1:], settings.min_strength, changing, pool.map)
+        edges, latents = (
+            replace(edges, accepted=edges.accepted & ~observation),
+            encoding.result()[0].T,
+        )
+        sharp = pool.map(sharpness, [] if effort.mixing == "none" else probes)
+        prior = refit_prior(
+            prepared, latents, edges.accepted, observation, varies, effort, progress
+        )
+        model = assemble(prepared, view, flow, prior)
+
+        progress.plan("diagnosing")
+        evidence = temporal_evidence(prepared, model, latents, probes, peers, list(sharp))
     table = verdicts(evidence, names, [changes.ROLES[role] for role in roles])
     return model, findings_of(prepared, search, model, latents, edges, table)
 

@@ -20,6 +20,9 @@ from undercause.training.schedules import Plateau
 SHORTEST_EPOCH = 100  # steps
 JUDGED_CELLS = 2**18
 ONE_UNIT = 10
+# The posterior's weights are scaled by this, so they learn slowly. A posterior that is nearly
+# factorised favours latents that move the channels in unlike directions; a free one favours none.
+POSTERIOR_PACE = 0.02
 
 
 @dataclass(frozen=True)
@@ -83,7 +86,7 @@ TDRL = Paper((128,) * 3, (128,) * 2, 2e-3, 1e-4, 64, 50, 5, (0.02, 0.06))
 
 def suave_paper(n_latents: int) -> Paper:
     hidden = (30 if n_latents < 5 else max(40, 4 * n_latents),) * 2
-    return Paper(hidden, hidden, 1e-3, 0.0, 128, 50, 10, (0.01,) * 4)
+    return Paper(hidden, hidden, 1e-3, 0.0, 128, 50, 10, (0.005,) * 4)
 
 
 def units_of(prepared: Prepared) -> np.ndarray:
@@ -137,7 +140,8 @@ def suave_bound(
 ) -> Bound:
     """`free` marks the domains that may have edges. Without it none has, and this is iVAE."""
     guessed, believed = (
-        None if free is None else weights(paper.by_domain(rows, n * n, rng), free) for _ in range(2)
+        None if free is None else weights(paper.by_domain(rows, n * n, rng), pace * free)
+        for pace in (POSTERIOR_PACE, 1.0)
     )
     prior = DomainGaussians(paper.by_domain(rows, 2 * n, rng), believed)
     bound = paper.bound(n, rows, prior, beta, rng)

@@ -5,7 +5,9 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, cached_property
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import jax
@@ -37,6 +39,7 @@ class Workers:
         """The results in the jobs' order. Each job takes about `steps` steps."""
         shelf = resume.current()
         keys = [shelf.key(work, self._fingerprint, job) for job in jobs] if shelf else []
+        results: list[Arrays | None]
         results = [shelf.get(key) for key in keys] if shelf else [None] * len(jobs)
         left = [place for place, result in enumerate(results) if result is None]
         self.progress.plan(stage, steps * len(left))
@@ -80,7 +83,7 @@ class Workers:
         if not get_active_backend()[0].supports_return_generator:
             options = {}
         return joblib.Parallel(self._cores, **options)(
-            joblib.delayed(_in_worker)(os.getpid(), work, self.shared, place, job)
+            joblib.delayed(_in_worker)(os.getpid(), _programs().name, work, self.shared, place, job)
             for place, job in jobs.items()
         )
 
@@ -122,10 +125,19 @@ def _perform(work: Work, shared: Any, place: int, job: Any) -> tuple[int, Arrays
         return place, work(shared, job, lambda steps: None)
 
 
-def _in_worker(owner: int, *task: Any) -> tuple[int, Arrays]:
+@cache
+def _programs() -> TemporaryDirectory:
+    """Where workers leave compiled programs for each other, until this process ends."""
+    return TemporaryDirectory(prefix="undercause-", ignore_cleanup_errors=True)
+
+
+def _in_worker(owner: int, programs: str, *task: Any) -> tuple[int, Arrays]:
     if os.getppid() == owner and os.environ.get("UNDERCAUSE_OWNER") != str(owner):
         # XLA reads the first when it starts. Its threads would only spin on the others' cores.
         os.environ.update(PJRT_NPROC="1", UNDERCAUSE_OWNER=str(owner))
+        if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
+            jax.config.update("jax_compilation_cache_dir", programs)
+            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
         threading.Thread(target=_end_with, args=(owner,), daemon=True).start()
     return _perform(*task)
 
@@ -135,3 +147,9 @@ def _end_with(owner: int) -> None:
     while os.getppid() == owner:
         time.sleep(0.2)
     os._exit(1)
+
+
+def threads(n_jobs: int | None) -> ThreadPoolExecutor:
+    """For the stages after training, which are mostly NumPy's and so can overlap."""
+    count = n_jobs or 1
+    return ThreadPoolExecutor(count if count > 0 else max(joblib.cpu_count() + 1 + count, 1))

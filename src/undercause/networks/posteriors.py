@@ -37,7 +37,7 @@ class ByDomain(eqx.Module):
 
 
 class Weights(eqx.Module):
-    """Each domain's strictly triangular weights. `free` is 0 for a domain without edges."""
+    """Each domain's strictly triangular weights. `free` scales them, and 0 removes them."""
 
     network: ByDomain
     free: Array
