@@ -97,3 +97,9 @@ def test_given_variables_are_put_in_causal_order():
 def test_unusable_domains_are_refused(cells, labels, reference, message):
     with pytest.raises(uc.InputError, match=message):
         uc.SuaVE(3, reference=reference).fit(cells.data.values[:600], domains=labels)
+
+
+def test_skewed_noise_does_not_bend_the_latents():
+    truth = uc.datasets.simulate("trees", random_state=1, noise="gamma")
+    model = uc.SuaVE(3, n_restarts=1, random_state=0).fit(truth.data)
+    assert uc.metrics.mcc(truth.latents, model.transform(truth.data), "pearson") > 0.96

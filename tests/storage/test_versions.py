@@ -24,3 +24,15 @@ def test_a_saved_model_still_opens_whole(version, name):
     assert model.summary().startswith("Verdict")
     assert model.faults(x, **side)["surprise"].mean() == pytest.approx(-expected["score"])
     assert np.isfinite(model.sample(4, covariates=side["covariates"], random_state=0)).all()
+
+
+@pytest.mark.parametrize("name", ["video", "elbo"])
+def test_a_saved_autoencoder_still_opens_whole(name):
+    folder = Path(__file__).parent / "version_1"
+    model = uc.load(folder / f"{name}.safetensors")
+    expected = json.loads((folder / "autoencoders.json").read_text())[name]
+    x = np.array(expected["values"])
+    np.testing.assert_allclose(z := model.transform(x), expected["latents"], atol=1e-4)
+    np.testing.assert_allclose(model.inverse_transform(z[:1]), expected["rebuilt"], atol=1e-2)
+    assert model.score(x) == pytest.approx(expected["score"], abs=1e-3)
+    assert model.summary().startswith("Verdict")

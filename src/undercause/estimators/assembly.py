@@ -43,8 +43,9 @@ def assemble(prepared: Prepared, view: View, flow: Flow, prior: Any) -> Model:
     """The finished model, with its innovations standardised on the training data."""
     parts = (prepared.channels, prepared.sides, view.reduction, flow, prior, view.leftover)
     n = view.codes.shape[1]
-    ranges = [_range(part) for part in _latents_and_leftovers(prepared, view, flow)]
-    raw = Model(*parts, prepared.lags, np.zeros((n, 1)), np.ones((n, 1)), *ranges, prepared.frames)
+    latent_range, leftover_range = map(_range, _latents_and_leftovers(prepared, view, flow))
+    rest = (np.zeros((n, 1)), np.ones((n, 1)), latent_range, leftover_range, prepared.frames)
+    raw = Model(*parts, prepared.lags, *rest)
     rows = prepared.rows._replace(values=prepared.exact)
     noise = raw.terms(rows, spread(prepared.ends, 50_000)).noise
     scale = np.maximum(noise.std(axis=1, keepdims=True), 1e-6)

@@ -44,7 +44,7 @@ class TDRL(CausalEstimator):
         n_restarts: Fits from different starts; "auto" adds more while the best ones disagree.
         max_steps: Training steps for each restart; "auto" adds more while the best ones disagree.
         random_state: The seed.
-        n_jobs: How many restarts run at once; -1 is one for each core.
+        n_jobs: How many restarts run at once, each in a process; -1 is one for each core.
         verbose: Whether to show progress; "auto" does on a terminal or in a notebook.
     """
 

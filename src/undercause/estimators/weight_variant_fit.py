@@ -18,6 +18,7 @@ from undercause.estimators.assembly import (
     latent_names,
     oriented,
 )
+from undercause.fitting import skew
 from undercause.fitting.anchoring import Anchor, large_domains, unmixer_for
 from undercause.fitting.effort import Effort
 from undercause.fitting.moments import domain_moments
@@ -40,21 +41,28 @@ def fit_weight_variant(
     recipe = GaussianRecipe(prepared.sides.n_domains, anchor.reference)
     search = run_restarts(prepared, n, recipe, effort, progress)
     progress.plan("unmixing")
+    unmixer = unmixer_for(prepared, search.best, anchor, progress)
+    solutions, peers = unmixer.search(effort.rng(UNMIX)), search.peers[:PEERS_MOST]
+    if skew.is_skewed(prepared, search.best, _unmixed(search.best, solutions[0])):
+        best, *peers = _straightened(
+            prepared, [search.best, *peers], solutions[0], effort, progress
+        )
+        search = replace(search, restarts=[best, *search.restarts[1:]])
+        unmixer = unmixer_for(prepared, best, anchor, progress)
+        solutions = unmixer.search(effort.rng(UNMIX))
     best, large = search.best, large_domains(prepared, n)
-    unmixer = unmixer_for(prepared, best, anchor, progress)
-    solutions = unmixer.search(effort.rng(UNMIX))
     flow = oriented(prepared, best.view, _unmixed(best, solutions[0]))[0]
     latents = flow.forward(best.view.codes.T)[0].T
 
     progress.plan("testing edges")
     sample = spread(prepared.split.train, 20_000)
-    peers = []
-    for peer in search.peers[:PEERS_MOST]:
+    theirs = []
+    for peer in peers:
         start = _carried_over(best, solutions[0], peer, sample)
         own = unmixer_for(prepared, peer, anchor, progress).polish(start)
-        peers.append(_unmixed(peer, own).forward(peer.view.codes.T)[0].T)
+        theirs.append(_unmixed(peer, own).forward(peer.view.codes.T)[0].T)
     rows = held_out(prepared, latents, large)
-    edges = same_step_edges(rows, [held_out(prepared, z, large) for z in peers], floor)
+    edges = same_step_edges(rows, [held_out(prepared, z, large) for z in theirs], floor)
     model = assemble(prepared, best.view, flow, final_prior(prepared, latents, edges, anchor))
 
     names = latent_names(prepared, n, effort.mixing)
@@ -66,7 +74,7 @@ def fit_weight_variant(
     if effort.mixing != "none":
         y = best.latents(sample)
         again = alternatives(unmixer, solutions, effort.rng(UNMIX, 1))
-        others = [[z[sample] for z in peers], *([y @ s.matrix.T for s in kind] for kind in again)]
+        others = [[z[sample] for z in theirs], *([y @ s.matrix.T for s in kind] for kind in again)]
     anchored = anchor.kind != "tie-break"
     evidence = unmixing_evidence(rows, edges, varied, anchored, latents[sample], others)
     found = weight_variant_findings(prepared, search, model, latents, rows, edges, evidence, names)
@@ -94,6 +102,19 @@ def weight_variant_findings(
 ) -> Findings:
     roles = ["changing" if real else "fixed" for real in signals(rows, edges.accepted[0])[1]]
     return findings_of(prepared, search, model, latents, edges, verdicts(evidence, names, roles))
+
+
+def _straightened(
+    prepared: Prepared, restarts: list[Restart], found: Unmixing, effort: Effort, progress: Progress
+) -> list[Restart]:
+    """`found` unmixes the first of the restarts."""
+    sample, steps = spread(prepared.split.train, 20_000), effort.max_steps or skew.STEPS
+    progress.plan("fitting skewed noise", steps * len(restarts))
+    flows = [_unmixed(r, _carried_over(restarts[0], found, r, sample)) for r in restarts]
+    return [
+        skew.straightened(prepared, r, flow, steps, effort.rng(UNMIX, 2, r.number), progress.tick)
+        for r, flow in zip(restarts, flows, strict=True)
+    ]
 
 
 def _unmixed(restart: Restart, unmixing: Unmixing) -> Flow:

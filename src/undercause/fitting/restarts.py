@@ -162,10 +162,11 @@ def _views(prepared: Prepared, n: int, effort: Effort, progress: Progress) -> di
     """The view that each permitted family trains on."""
     if effort.mixing == "none":
         return {"none": reduce.view_through(prepared, reduce.no_reduction(n))}
-    flat = reduce.view_through(prepared, reduce.principal_axes(prepared, n))
+    axes = reduce.principal_axes(prepared, n)
+    flat = reduce.view_through(prepared, axes)
     if effort.mixing == "linear":
         return {"linear": flat}
-    curved = reduce.curved(prepared, flat.reduction, effort.max_steps, progress)
+    curved = reduce.curved(prepared, axes, effort.max_steps, progress)
     bent = flat if curved is None else reduce.view_through(prepared, curved)
     return {"hinge": bent, "linear": flat} | ({"coupling": bent} if n > 1 else {})
 

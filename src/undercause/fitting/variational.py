@@ -127,8 +127,8 @@ def _coded(prepared: Prepared, frames: Frames, video: np.ndarray) -> Prepared:
 def _in_nats(run: Run, task: Task, beta: float, shift: float) -> tuple[np.ndarray, list]:
     """The held-out bound for each row, and the weighted objective's curve, moved to end on it."""
     rows = task.lags + 1
-    error, *divergences = on_held_out(run.model, "terms", task)
-    scores = evidence(error, sum(divergences), rows * task.rows.values.shape[1]) / rows + shift
+    error, newest, earlier = on_held_out(run.model, "terms", task)
+    scores = evidence(error, newest + earlier, rows * task.rows.values.shape[1]) / rows + shift
     step, training, held = np.array(run.curve).T / [[1], [beta * rows], [beta * rows]]
     gap = scores.mean() - np.nanmax(held)
     return scores, list(zip(map(int, step), training + gap, held + gap, strict=True))

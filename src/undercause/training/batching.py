@@ -33,8 +33,9 @@ class _Meeting:
         self.waiting: list[tuple[Any, tuple[Any, ...], Future]] = []
 
     def join(self, model: Any, arguments: tuple[Any, ...]) -> Any:
+        answer: Future = Future()
         with self.lock:
-            self.waiting.append((model, arguments, answer := Future()))
+            self.waiting.append((model, arguments, answer))
             self._serve()
         return answer.result()
 

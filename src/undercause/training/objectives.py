@@ -112,4 +112,4 @@ class GaussianProfile(eqx.Module):
         scatter = y @ y.mT / self.group
         # The floor follows the batch's own spread, so that the score still ignores linear maps.
         log_volume = xp.linalg.slogdet(scatter + 1e-5 * scatter.mean(axis=0))[1]
-        return log_det - 0.5 * xp.repeat(log_volume + n * np.log(2 * np.pi * np.e), self.group)
+        return log_det - 0.5 * xp.repeat(log_volume + n * (1 + np.log(2 * np.pi)), self.group)
