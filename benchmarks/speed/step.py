@@ -34,7 +34,7 @@ def product_operations(jaxpr: Any) -> int:
 def step_rate(truth: Any, seed: int) -> dict[str, float]:
     prepared, rng = prepare(truth.data, 2), np.random.default_rng(seed)
     task, flow = prepared.task(prepared.rows.values), new_flow("hinge", truth.latents.shape[1], rng)
-    model, ticks = TemporalRecipe(1, False, 0.0).start(flow, task, rng), []
+    model, ticks = TemporalRecipe(1, False).start(flow, task, rng), []
     windows = to_device(task.rows.windows(task.draw(1, rng)[0], task.lags))
     traced = jax.make_jaxpr(jax.grad(lambda m: m.score(windows).mean()))(to_device(model))
     train(model, task, 2_000, rng, tick=lambda _: ticks.append(time.perf_counter()))

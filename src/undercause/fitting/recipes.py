@@ -1,6 +1,7 @@
 """What differs between the estimators while an encoder trains."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -11,6 +12,7 @@ from undercause.fitting.effort import Effort
 from undercause.fitting.moments import domain_moments, fewest_rows
 from undercause.fitting.prepare import Prepared
 from undercause.fitting.progress import Tick
+from undercause.fitting.ties import scores_tie
 from undercause.networks.flow import Flow
 from undercause.priors.temporal import search_prior
 from undercause.training.loop import Run, Task, train
@@ -46,7 +48,7 @@ def _steps(windows: int, n_latents: int, growth: float) -> int:
 class TemporalRecipe:
     n_domains: int
     short_sequences: bool
-    alone: float
+    straightens: bool = False
 
     def steps(self, windows: int, n_latents: int) -> int:
         return _steps(windows, n_latents, 1 / 3)
@@ -54,23 +56,27 @@ class TemporalRecipe:
     def start(self, flow: Flow, task: Task, rng: np.random.Generator) -> Likelihood:
         sample = task.rows.windows(spread(task.train, 4_000), task.lags)
         opening = OPENING if self.short_sequences and flow.body is not None else 0.0
-        return Likelihood(flow, search_prior(sample, self.n_domains, rng), opening, self.alone)
+        alone = np.zeros(()) if self.straightens else None
+        return Likelihood(flow, search_prior(sample, self.n_domains, rng), opening, alone)
 
     def train(
         self, model: Any, task: Task, steps: int, rng: np.random.Generator, tick: Tick
     ) -> Run:
         held_out = task.rows.windows(task.choose, task.lags)
-        task = replace(task, group=GROUP) if self.alone else task
-        schedule = Cosine(3e-2 * min(1.0, 8 / task.rows.values.shape[1]) ** 0.5)
-        return train(
-            model,
-            task,
-            steps,
-            rng,
-            schedule=schedule,
-            judge=lambda m: m.log_prob(held_out),
-            tick=tick,
-        )
+        task = replace(task, group=GROUP) if self.straightens else task
+        rate = 3e-2 * min(1.0, 8 / (n := task.rows.values.shape[1])) ** 0.5
+        fit = partial(train, judge=lambda m: m.log_prob(held_out), tick=tick)
+        run = fit(model, task, steps, rng, schedule=Cosine(rate))
+        if not self.straightens or model.flow.last.frozen:
+            return run
+        # Only as a tie-break: from the start, it would turn latents that act on each other into
+        # blends that do not.
+        start, last = replace(run.model, alone=np.array(ALONE)), Cosine(rate / 2, checks_made=1)
+        more = fit(start, task, steps, rng, schedule=last, tick=lambda _: tick(0))
+        if not scores_tie(run.scores, more.scores, n):
+            return run
+        curve = run.curve + [(steps + step, a, b) for step, a, b in more.curve]
+        return Run(replace(more.model, alone=model.alone), more.scores, curve)
 
     def discord(self, a: np.ndarray, b: np.ndarray) -> float:
         return float(1 - metrics.match(a, b)[1].min()) / 0.02
@@ -79,8 +85,7 @@ class TemporalRecipe:
 def temporal_recipe(prepared: Prepared, effort: Effort) -> TemporalRecipe:
     short = len(prepared.ends) < 0.7 * (prepared.runs >= 0).sum()
     few = prepared.rows.history_size(prepared.lags, 1) < GROUP / 2
-    alone = ALONE if effort.video is not None and few else 0.0
-    return TemporalRecipe(prepared.sides.n_domains, short, alone)
+    return TemporalRecipe(prepared.sides.n_domains, short, effort.video is not None and few)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from undercause.data.splits import block_means
 from undercause.data.windows import spread
 from undercause.errors import FitError
 from undercause.fitting import reduce
@@ -17,14 +16,13 @@ from undercause.fitting.progress import Progress, Tick
 from undercause.fitting.recipes import Recipe
 from undercause.fitting.reduce import View
 from undercause.fitting.resume import Arrays
+from undercause.fitting.ties import scores_tie
 from undercause.fitting.workers import Workers
 from undercause.networks.flow import new_flow
 from undercause.training.loop import Diverged, Task, packed, unpacked
 
 ROUND = 4
 EXTRA_ROUNDS = 3
-TIE = 0.01  # nats a row, for each latent
-TIE_ERRORS = 3
 BEND_ROWS = 15  # Held-out rows for each latent, below which a bend must win outright.
 
 Discord = Callable[["Restart", "Restart"], float]
@@ -207,13 +205,6 @@ def _ranked(results: list[Restart | str], discord: Discord) -> Search:
 
 def ties(best: Restart, other: Restart) -> bool:
     return scores_tie(best.scores, other.scores, best.view.codes.shape[1])
-
-
-def scores_tie(best: np.ndarray, other: np.ndarray, n_latents: int) -> bool:
-    """Whether `other` is as good as `best`, within the tolerance or the noise of the comparison."""
-    gaps = block_means(best - other)
-    error = gaps.std() / np.sqrt(max(len(gaps) - 1, 1))
-    return bool(gaps.mean() <= max(TIE * n_latents, TIE_ERRORS * error))
 
 
 def _settled(search: Search, discord: Discord) -> bool:

@@ -14,8 +14,9 @@ from undercause.fitting.prepare import Prepared
 from undercause.fitting.progress import Progress, Tick
 from undercause.fitting.recipes import Recipe
 from undercause.fitting.reduce import check_size, principal_axes, rank_of, view_through
-from undercause.fitting.restarts import ROUND, scores_tie
+from undercause.fitting.restarts import ROUND
 from undercause.fitting.resume import Arrays
+from undercause.fitting.ties import scores_tie
 from undercause.fitting.workers import Workers
 from undercause.networks.flow import new_flow
 from undercause.training.loop import Diverged

@@ -29,7 +29,7 @@ class Likelihood(eqx.Module):
     flow: Flow
     prior: Any
     opening: float = eqx.field(static=True, default=0.0)
-    alone: float = eqx.field(static=True, default=0.0)
+    alone: Array | None = None
 
     def bend(self, windows: Windows) -> tuple[Windows, Array]:
         """The windows as the last matrix gets them, and their log-determinants, lags × rows."""
@@ -48,8 +48,8 @@ class Likelihood(eqx.Module):
             xp = namespace(score)
             scatter = xp.atleast_2d(xp.cov(bent.values[-1]))
             score += self.opening * (log_det[-1] - 0.5 * xp.linalg.slogdet(scatter)[1])
-        if self.alone:
-            score += self.alone * (log_det[0] + self._autoregressions(bent))
+        if self.alone is not None:
+            score += fixed(self.alone) * (log_det[0] + self._autoregressions(bent))
         return score
 
     def _autoregressions(self, bent: Windows) -> Array:

@@ -5,14 +5,13 @@ from typing import ClassVar
 
 import numpy as np
 
-CHECKS = 10
-
 
 @dataclass(frozen=True)
 class Cosine:
     """Warm up, then decay to zero. A run always finishes, since the low rates gain the most."""
 
     rate: float
+    checks_made: int = 10
     adam: ClassVar = (0.95, 0.99, 5.0)  # The two moments' decays, and the longest gradient.
     patience: ClassVar = np.inf
 
@@ -21,7 +20,7 @@ class Cosine:
         return self.rate * warm_up * (1 + np.cos(np.pi * (counts - 1) / steps)) / 2
 
     def checks(self, before: int, reached: int, steps: int) -> bool:
-        return CHECKS * reached // steps > CHECKS * before // steps
+        return self.checks_made * reached // steps > self.checks_made * before // steps
 
 
 @dataclass(frozen=True)
