@@ -13,11 +13,11 @@ from scipy import sparse
 from scipy.sparse import csgraph
 from scipy.spatial import KDTree
 
-BLURS = (1.0, 0.15, 0.04, 0.0)  # As shares of a frame's side.
+BLURS = (2.0, 0.15, 0.04, 0.0)  # As shares of a frame's side.
 BLURRED_AXES, FIRST_AXES = 48, 3
 CELLS, CELL_SHARE = 200, 0.1
 NEIGHBOURS = 12
-STITCH_GAIN = 0.9  # One direction for all rows is smoother, so it wins a near tie.
+CLEAR_GAIN = 0.9  # Candidates come smoothest first, and a later one must do this much better.
 
 
 def blurrings(basis: np.ndarray, features: np.ndarray) -> list[np.ndarray]:
@@ -49,21 +49,22 @@ def coordinates(
         design = np.column_stack([np.ones(len(places)), places])
         found = [axis for view in views for axis in view.T[:FIRST_AXES]]
         found = [axis - design @ np.linalg.lstsq(design, axis)[0] for axis in found]
-        best = _best(places, rest, found)
-        if places.size:
-            bent = _best(places, rest, [_stitched(view, places) for view in views])
-            best = bent if (bent[1] ** 2).sum() < STITCH_GAIN * (best[1] ** 2).sum() else best
-        places, rest = best
+        found += [_stitched(view, places) for view in views] if places.size else []
+        places, rest = _best(places, rest, found)
         yield places, float((rest**2).sum()) / total
 
 
 def _best(
     places: np.ndarray, rest: np.ndarray, candidates: list[np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The places with the candidate that leaves least of `rest` unexplained, and what it leaves."""
-    tried = [np.column_stack([places, new / max(new.std(), 1e-30)]) for new in candidates]
-    rests = (rest - _among_neighbours(each) @ rest for each in tried)
-    return min(zip(tried, rests, strict=True), key=lambda pair: (pair[1] ** 2).sum())
+    """The places with one more of the candidates, and what they leave of `rest` unexplained."""
+    best, least = (places, rest), np.inf
+    for new in candidates:
+        tried = np.column_stack([places, new / max(new.std(), 1e-30)])
+        left = rest - _among_neighbours(tried) @ rest
+        if (missed := (left**2).sum()) < CLEAR_GAIN * least:
+            best, least = (tried, left), missed
+    return best
 
 
 def _stitched(view: np.ndarray, places: np.ndarray) -> np.ndarray:

@@ -197,7 +197,9 @@ def _ranked(results: list[Restart | str], discord: Discord) -> Search:
     tied = [restart for restart in restarts if ties(restarts[0], restart)]
     best = tied[0]
     if len(tied) > 2:
-        best = min(tied, key=lambda a: sum(discord(a, b) for b in tied if b is not a))
+        # Bent fits can share one wrong bend, so they do not outvote a linear fit that beats them.
+        allowed = [r for r in tied if best.family != "linear" or r.family == "linear"]
+        best = min(allowed, key=lambda a: sum(discord(a, b) for b in tied if b is not a))
     few = len(best.scores) < BEND_ROWS * best.view.codes.shape[1]
     best = next((r for r in tied if r.family == "linear" and (few or discord(best, r) <= 1)), best)
     return Search([best, *(restart for restart in restarts if restart is not best)], notes)
