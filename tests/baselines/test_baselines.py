@@ -79,7 +79,7 @@ def test_causal_vae_finds_noise_that_its_graph_makes_independent():
     """Its latents are not identified, but the noise that it assigns to them is."""
     noise = modulated(np.random.default_rng(0))
     z = noise @ np.linalg.inv(np.eye(N) - 0.8 * np.eye(N, k=1))
-    model, found = fitted("CausalVAE", z, domains=LABELS)
+    model, found = fitted("CausalVAE", z, 8_000, domains=LABELS)
     weights = model._objective.prior.weights
     own = found * model._reduction.spread.T @ (np.eye(N) - weights)
     assert uc.metrics.mcc(noise, own) > 0.9 > uc.metrics.mcc(noise, PCA().fit_transform(mixed(z)))

@@ -7,11 +7,11 @@ import undercause as uc
 class SuaVE(uc.SuaVE):
     """The checks pass no domains and few rows, so here scaled copies of the rows make some."""
 
-    def _fit(self, data, effort, progress):
+    def _fit(self, data, *rest):
         values = np.vstack([scale * data.values for scale in (1, 1.1, 2, 2.1)[: len(data)]])
         domains = np.arange(len(values)) // (2 * len(data))
         data = uc.Data(values, data.channels if data.named else None, domains=domains)
-        return super()._fit(data, effort, progress)
+        return super()._fit(data, *rest)
 
 
 def exceptions(estimator):

@@ -17,7 +17,7 @@ BLURS = (2.0, 0.15, 0.04, 0.0)  # As shares of a frame's side.
 BLURRED_AXES, FIRST_AXES = 48, 3
 CELLS, CELL_SHARE = 200, 0.1
 NEIGHBOURS = 12
-CLEAR_GAIN = 0.9  # Candidates come smoothest first, and a later one must do this much better.
+CLEAR_GAIN = 0.7  # Candidates come smoothest first, and a later one must do this much better.
 
 
 def blurrings(basis: np.ndarray, features: np.ndarray) -> list[np.ndarray]:
