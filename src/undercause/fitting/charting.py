@@ -17,7 +17,7 @@ BLURS = (2.0, 0.15, 0.04, 0.0)  # As shares of a frame's side.
 BLURRED_AXES, FIRST_AXES = 48, 3
 CELLS, CELL_SHARE = 200, 0.1
 NEIGHBOURS = 12
-CLEAR_GAIN = 0.7  # Candidates come smoothest first, and a later one must do this much better.
+NEAR_TIE = 1.3  # Candidates come smoothest first, and the first that is this near the best wins.
 
 
 def blurrings(basis: np.ndarray, features: np.ndarray) -> list[np.ndarray]:
@@ -47,7 +47,9 @@ def coordinates(
     total, views = float((rest**2).sum()), [rest @ blur for blur in blurs]
     while True:
         design = np.column_stack([np.ones(len(places)), places])
-        found = [axis for view in views for axis in view.T[:FIRST_AXES]]
+        # Once something is placed, a sharp view's own axes change sign wherever it moves.
+        plain = views[:1] if places.size else views
+        found = [axis for view in plain for axis in view.T[:FIRST_AXES]]
         found = [axis - design @ np.linalg.lstsq(design, axis)[0] for axis in found]
         found += [_stitched(view, places) for view in views] if places.size else []
         places, rest = _best(places, rest, found)
@@ -58,13 +60,10 @@ def _best(
     places: np.ndarray, rest: np.ndarray, candidates: list[np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
     """The places with one more of the candidates, and what they leave of `rest` unexplained."""
-    best, least = (places, rest), np.inf
-    for new in candidates:
-        tried = np.column_stack([places, new / max(new.std(), 1e-30)])
-        left = rest - _among_neighbours(tried) @ rest
-        if (missed := (left**2).sum()) < CLEAR_GAIN * least:
-            best, least = (tried, left), missed
-    return best
+    tried = [np.column_stack([places, new / max(new.std(), 1e-30)]) for new in candidates]
+    missed = np.array([((rest - _among_neighbours(each) @ rest) ** 2).sum() for each in tried])
+    best = tried[np.argmax(missed <= NEAR_TIE * missed.min())]
+    return best, rest - _among_neighbours(best) @ rest
 
 
 def _stitched(view: np.ndarray, places: np.ndarray) -> np.ndarray:
