@@ -64,7 +64,7 @@ class TemporalRecipe:
     ) -> Run:
         held_out = task.rows.windows(task.choose, task.lags)
         task = replace(task, group=GROUP) if self.straightens else task
-        rate = 3e-2 * min(1.0, 8 / (n := task.rows.values.shape[1])) ** 0.5
+        rate = 3e-2 * min(1.0, 8 / (n := task.rows.values.shape[1])) ** 0.8
         fit = partial(train, judge=lambda m: m.log_prob(held_out), tick=tick)
         run = fit(model, task, steps, rng, schedule=Cosine(rate))
         if not self.straightens or model.flow.last.frozen:
@@ -79,7 +79,9 @@ class TemporalRecipe:
         return Run(replace(more.model, alone=model.alone), more.scores, curve)
 
     def discord(self, a: np.ndarray, b: np.ndarray) -> float:
-        return float(1 - metrics.match(a, b)[1].min()) / 0.02
+        """By the worst latent. Of many, one will always lag, so more are given more room."""
+        room = 0.02 * np.clip(a.shape[1] / 8, 1, 5) ** 0.5
+        return float((1 - metrics.match(a, b)[1].min()) / room)
 
 
 def temporal_recipe(prepared: Prepared, effort: Effort) -> TemporalRecipe:
