@@ -62,6 +62,23 @@ def test_processes_give_the_same_model(x, local, trained):
     assert not trained
 
 
+def test_a_child_process_that_used_workers_ends_promptly(tmp_path):
+    (script := tmp_path / "script.py").write_text("""
+import multiprocessing
+from undercause.fitting.progress import Progress
+from undercause.fitting.workers import Workers
+
+def child():
+    work = lambda shared, job, tick: shared + job
+    print(Workers(10, 2, Progress(False)).run(work, [1, 2], 10**6, ""), flush=True)
+
+if __name__ == "__main__":
+    multiprocessing.get_context("spawn").Process(target=child).start()
+""")
+    result = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=120)
+    assert result.stdout == "[11, 12]\n", result.stderr
+
+
 def test_an_accelerators_batches_give_the_same_model(x, monkeypatch):
     """The batching, run on the CPU. It rounds differently, so the run is short."""
     alone, batches, run = fit(x, max_steps=100), [], programs.run

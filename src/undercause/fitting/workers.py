@@ -1,5 +1,6 @@
 """Run independent jobs side by side: on this machine's cores, on its GPU, or on a Dask cluster."""
 
+import multiprocessing
 import os
 import threading
 import time
@@ -7,11 +8,13 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, cached_property
+from multiprocessing.util import Finalize
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import jax
 import joblib
+from joblib.externals.loky import get_reusable_executor
 from joblib.parallel import get_active_backend
 from threadpoolctl import threadpool_limits
 
@@ -128,7 +131,16 @@ def _perform(work: Work, shared: Any, place: int, job: Any) -> tuple[int, Arrays
 @cache
 def _programs() -> TemporaryDirectory:
     """Where workers leave compiled programs for each other, until this process ends."""
-    return TemporaryDirectory(prefix="undercause-", ignore_cleanup_errors=True)
+    folder = TemporaryDirectory(prefix="undercause-", ignore_cleanup_errors=True)
+    if multiprocessing.parent_process() is not None:
+        # Such a process skips the usual exit handlers, and would wait minutes for idle workers.
+        Finalize(None, _dismiss, (folder,), exitpriority=100)
+    return folder
+
+
+def _dismiss(folder: TemporaryDirectory) -> None:
+    get_reusable_executor(reuse=True).shutdown(kill_workers=True)
+    folder.cleanup()
 
 
 def _in_worker(owner: int, programs: str, *task: Any) -> tuple[int, Arrays]:
