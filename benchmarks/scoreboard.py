@@ -38,6 +38,12 @@ BOARDS = {
         {"score": "undercause", "fastica": "FastICA", "picard": "Picard", "sobi": "SOBI"},
         {"reliability": "Reliability"},
     ),
+    "regimes": Board(
+        {"phone-1": "Phone, person 1", "phone-2": "Phone, person 2", "mocap6": "Exercises"},
+        {"score": "undercause", "hmm": "Gaussian HMM"},
+        {"reliability": "Mean reliability"},
+        seeds=5,
+    ),
     "graphs": Board(
         {
             "danube": "Danube",

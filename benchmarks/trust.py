@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 import undercause as uc
-from benchmarks import imperfect, noisy
+from benchmarks import imperfect, noisy, regimes
 from benchmarks.common import timed_fit
 from benchmarks.problems import PROBLEMS
 from benchmarks.runner import RESULTS, results
 from benchmarks.trust_problems import IMPOSSIBLE, WELL_POSED, Drawn, draw
 
-NOISY_SEEDS = 5
+SLOW_SEEDS = 5
 
 
 def measure(seed: int) -> dict[str, Any]:
@@ -50,6 +50,7 @@ def imperfect_table(names: Iterable[str], seeds: range, fresh: bool) -> pd.DataF
     tables = {name: pd.DataFrame(results(name, PROBLEMS[name], seeds, fresh)) for name in names}
     figures = pd.concat(tables).drop(columns=["stride", "peak_mb"], errors="ignore")
     means = ("mcc", "ceiling", "row_mcc", "fastica_mcc", "pair_f1", "filled_rmse", "seconds")
+    means += ("score", "accuracy", "hmm", "reliability", "regimes")
     return figures.groupby(level=0, sort=False).agg(
         {c: "mean" if c in means else "sum" for c in figures}
     )
@@ -92,7 +93,8 @@ def main(seeds: int, first_seed: int, imperfect_seeds: int, fresh: bool) -> None
     click.echo(
         f"most edges where there are none    {posed['found'][posed['true'] == 0].max():4.0f}"
     )
-    for module, count in ((imperfect, imperfect_seeds), (noisy, min(imperfect_seeds, NOISY_SEEDS))):
+    fewer = min(imperfect_seeds, SLOW_SEEDS)
+    for module, count in ((imperfect, imperfect_seeds), (noisy, fewer), (regimes, fewer)):
         table = imperfect_table(module.SIMULATORS, range(400, 400 + count), fresh)
         click.echo(table.round(3).to_string())
 

@@ -24,6 +24,7 @@ from benchmarks import (
     noisy,
     real_use,
     recordings,
+    regimes,
     runner,
     scoreboard,
     trust,
@@ -69,6 +70,9 @@ SIMULATED = {
     "wild": {"mcc clean_mcc": SHARE, "all_named": (1, 1)},
     "noisy-trees": TIMED | {"mpc ceiling fastica_mpc": SHARE, "shd": COUNT},
     "scale-noisy": {"fit_seconds_400x8 smooth_seconds_400x8 smooth_mb_400x8": POSITIVE},
+    "regimes": TIMED | {"score hmm": SIGNED, "mcc accuracy": SHARE, "pairs_false": (0, 10)},
+    "one-regime": TIMED | {"regimes": (1, 12)},
+    "scale-regimes": {"fit_1000 predict_2000 predict_mb_2000": POSITIVE},
     "null-400": {"edges held_out_losses": (0, 0.2)},
     "edge-strengths": TIMED | {"found_0.025 found_0.5 false_pairs": SHARE},
     "blob": FRAMES,
@@ -90,6 +94,7 @@ SIMULATED = {
 REAL = {
     "light-tunnel": TIMED | {"score reliability fastica picard sobi": SHARE},
     "linear-speed": TIMED | {"picard_seconds ratio": POSITIVE},
+    "mocap6": TIMED | {"score hmm reliability": SIGNED, "regimes": (12, 12)},
     "danube": TIMED | {"score partial reversed": SHARE},
     "feedback-1-together": TIMED
     | {"score pcmci partial reversed": SHARE, "pcmci_seconds": POSITIVE},
@@ -105,6 +110,7 @@ REAL = {
 }
 ARGUMENTS = {
     "scale-memory": {"n_rows": 1_000} | QUICK,  # It fits in a process that no patch reaches.
+    "scale-regimes": {"sizes": (4,)},
     "null-400": {"fits": 2},
     "noisy-trees": {"n_latents": 2},
     "scale-noisy": {"sizes": ((4, 8),)},
@@ -148,6 +154,10 @@ def small(monkeypatch):
             module,
             "base_process",
             lambda rng, *_, whole=module.base_process, **more: whole(rng, 4, 100, **more),
+        )
+    for name, simulator in regimes.SIMULATORS.items():
+        monkeypatch.setitem(
+            regimes.SIMULATORS, name, partial(simulator, sequences={"nctrl": 200}.get(name, 4))
         )
     monkeypatch.setattr(networks, "RUNS", 2)
     monkeypatch.setattr(edges, "MEASURED_ROWS", 2_000)

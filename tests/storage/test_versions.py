@@ -16,7 +16,7 @@ from undercause.storage.file import FORMAT_VERSION
     ("version", "name"),
     [
         *product(range(1, FORMAT_VERSION + 1), ("tdrl", "suave")),
-        *product([2], ("sources", "noisy", "counts")),
+        *product([2], ("sources", "noisy", "counts", "regimes")),
     ],
 )
 def test_a_saved_model_still_opens_whole(version, name):
@@ -28,6 +28,8 @@ def test_a_saved_model_still_opens_whole(version, name):
     smoothed = expected.get("smoothed", expected["latents"])
     np.testing.assert_allclose(model.smooth(x, **side), smoothed, atol=1e-8)
     assert model.score(x, **side) == pytest.approx(expected["score"])
+    if "regimes" in expected:
+        np.testing.assert_allclose(model.regime_probabilities(x, **side), expected["regimes"])
     assert model.graph_.adjacency.sum() == expected["edges"]
     assert model.diagnosis_.latents["verdict"].tolist() == expected["verdicts"]
     assert model.summary().startswith("Verdict")

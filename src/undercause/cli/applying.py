@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 as_domain_flag = click.option(
-    "--as-domain", metavar="LABEL", help="Take every row to be from this domain."
+    "--as-domain", metavar="LABEL", help="Take every row to be from this domain, or regime."
 )
 
 

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 _TABLES = ("model.safetensors", "latents.csv", "edges.csv")
 RESULTS = (*_TABLES, "graph.graphml", "graph.dot", "report.html")
-SMOOTHED = "smoothed.csv"
+SMOOTHED, REGIMES, REGIME_EDGES = OPTIONAL = ("smoothed.csv", "regimes.csv", "regime_edges.csv")
 RESTARTS = ".restarts"
 CONNECT_SECONDS = 10
 
@@ -43,10 +43,11 @@ def fit(
     """Fit a model to recordings, and print its summary.
 
     Each FILE is a file, a folder or a glob. Writes model.safetensors, latents.csv, edges.csv,
-    graph.graphml, graph.dot and report.html; and smoothed.csv if the sensors have noise or cells
-    are missing. If the fit is stopped, the same command goes on from its finished restarts.
+    graph.graphml, graph.dot and report.html; smoothed.csv if the sensors have noise or cells are
+    missing; and regimes.csv and regime_edges.csv with --regimes. If the fit is stopped, the same
+    command goes on from its finished restarts.
     """
-    check_outputs(out, (*RESULTS, SMOOTHED), force=force, inputs=input_files(files, flags))
+    check_outputs(out, (*RESULTS, *OPTIONAL), force=force, inputs=input_files(files, flags))
     with claimed(out):
         data, model = read_files(files, flags), build_estimator(flags)
         with on_cluster(scheduler), keeping_restarts(model, out) as cache:
@@ -62,7 +63,7 @@ def save(model: "Estimator", data: "Data", out: Path, views: Views, *, force: bo
 
     The saved model can give the graph, the report and other `views` again, so these may fail.
     """
-    from undercause.cli.tables import has_smoothed, write_fit, write_smoothed
+    from undercause.cli import tables
 
     show_notes(model.notes_)
     views = {
@@ -70,11 +71,14 @@ def save(model: "Estimator", data: "Data", out: Path, views: Views, *, force: bo
         "graph.dot": model.graph_.to_dot,
         "report.html": lambda path: model.report(path, data),
     } | views
-    if has_smoothed(model, data):
-        views[SMOOTHED] = lambda path: write_smoothed(model, data, path)
+    if tables.has_smoothed(model, data):
+        views[SMOOTHED] = lambda path: tables.write_smoothed(model, data, path)
+    if model.get_params().get("regimes") is not None:
+        views[REGIMES] = lambda path: tables.write_regimes(model, data, path)
+        views[REGIME_EDGES] = lambda path: tables.write_regime_edges(model, path)
     failures = {}
     with staged(out, force=force) as folder:
-        write_fit(model, data, folder)
+        tables.write_fit(model, data, folder)
         for name, write in views.items():
             try:
                 write(folder / name)
@@ -82,7 +86,7 @@ def save(model: "Estimator", data: "Data", out: Path, views: Views, *, force: bo
                 (folder / name).unlink(missing_ok=True)
                 cause = error.strerror if isinstance(error, OSError) else error
                 failures[name] = f"{type(error).__name__}: {cause}"
-    for name in {SMOOTHED} - views.keys() | failures.keys() if force else ():
+    for name in set(OPTIONAL) - views.keys() | failures.keys() if force else ():
         (out / name).unlink(missing_ok=True)  # An earlier fit's file must not pass for this one's.
     for name, cause in failures.items():
         show_notes([f"The model is saved, but {out / name} could not be written ({cause})."])

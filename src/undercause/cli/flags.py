@@ -155,12 +155,17 @@ _ESTIMATOR_FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
         "--context",
         {"type": int, "metavar": "N", "help": "Rows on each side that a row's latents also read."},
     ),
+    "regimes": ("--regimes", _count("Find so many unlabelled regimes, or choose with auto.")),
     "n_changing": ("--changing", _count("Latents whose dynamics may differ by domain.")),
     "n_observation": (
         "--observation",
         {"type": int, "metavar": "N", "help": "Latents that depend on the domain, not the past."},
     ),
     "reference": ("--reference", {"metavar": "LABEL", "help": "SuaVE: a domain without edges."}),
+    "segments": (
+        "--segments",
+        {"type": int, "metavar": "N", "help": "SuaVE: cut each recording into N domains."},
+    ),
     "same_step": (
         "--same-step/--no-same-step",
         {"default": None, "help": "Allow edges within a step.  [default: yes]"},

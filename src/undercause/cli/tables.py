@@ -119,6 +119,17 @@ def write_smoothed(model: "Estimator", data: Data, path: Path) -> None:
     write_rows(pd.DataFrame(z, columns=model.latent_names_, copy=False), data, path)
 
 
+def write_regimes(model: Any, data: Data, path: Path) -> None:
+    table = pd.DataFrame(chances := model.regime_probabilities(data)).add_prefix("probability_")
+    table.insert(0, "regime", chances.argmax(axis=1))
+    write_rows(table.round(6), data, path)
+
+
+def write_regime_edges(model: Any, path: Path) -> None:
+    tables = dict(enumerate(graph.edges for graph in model.regime_graphs_))
+    write_csv(pd.concat(tables, names=["regime"]).reset_index(0), path)
+
+
 def write_fit(model: "Estimator", data: Data, folder: Path) -> None:
     model.save(folder / "model.safetensors", overwrite=True)
     write_latents(model, data, folder / "latents.csv")

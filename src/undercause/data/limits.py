@@ -19,6 +19,7 @@ _LIMITS = {
     "latents": (MAX_LATENTS, "Ask for fewer."),
     "lags": (64, "Ask for fewer, and reach further back with stride=."),
     "domains": (2000, "Check that the labels name conditions, not rows, or group them."),
+    "regimes": (40, "Ask for fewer, or label the conditions as domains."),
     "covariates": (MAX_COVARIATES, "Keep fewer."),
     "characters in a line": (MAX_LINE_CHARACTERS, "Check that the file has line endings."),
     "unpacked bytes": (MAX_UNPACKED_BYTES, "Split the recording over several files."),

@@ -33,6 +33,16 @@ class Recording:
 
 
 @dataclass(frozen=True)
+class RegimeFindings:
+    """The `table` has each regime's share, dwell and reliability. `transitions` is as a chain's."""
+
+    table: pd.DataFrame
+    transitions: pd.DataFrame
+    weight: float
+    graphs: tuple[Graph, ...]
+
+
+@dataclass(frozen=True)
 class Findings:
     """The tables are named as the estimators' attributes are, and `choices` as their arguments."""
 
@@ -49,6 +59,13 @@ class Findings:
     variance_explained: float
     seed: int
     notes: list[str]
+    regimes: RegimeFindings | None = None
+
+    @property
+    def n_domains(self) -> int:
+        return max(
+            len(self.diagnosis.changes) - (len(self.regimes.table) if self.regimes else 0), 1
+        )
 
     @property
     def encoder(self) -> str:

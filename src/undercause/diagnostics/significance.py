@@ -18,7 +18,7 @@ class EdgeEvidence:
     """Arrays `[lag, source, target]`, whose sources are the latents and then any covariates.
 
     `stability` is NaN when there is no peer to ask. `conclusive` is whether there were rows and
-    domains enough for a graph.
+    domains enough for a graph. `in_regimes` is the evidence in each regime's own rows.
     """
 
     accepted: np.ndarray
@@ -29,6 +29,7 @@ class EdgeEvidence:
     sign: np.ndarray
     oriented: np.ndarray
     conclusive: bool = field(default=True, kw_only=True)
+    in_regimes: tuple["EdgeEvidence", ...] = field(default=(), kw_only=True)
 
     def graph(
         self,

@@ -27,6 +27,7 @@ from undercause.errors import FitWarning, InputError
 from undercause.estimators import arguments, scenario, streaming
 from undercause.files import destination, write_atomically
 from undercause.inference.domains import likeliest_domains
+from undercause.inference.regimes import likeliest_regimes
 from undercause.methods.base import Method
 from undercause.methods.fit import fit
 from undercause.model.fitted import Model
@@ -54,6 +55,10 @@ class Estimator(TransformerMixin, BaseEstimator, ABC):
     @abstractmethod
     def _method(self) -> Method: ...
 
+    def _labelled(self, data: Data) -> Data:
+        """The data with the domains that a fit is to give them."""
+        return data
+
     def fit(
         self,
         X: Any,
@@ -66,6 +71,7 @@ class Estimator(TransformerMixin, BaseEstimator, ABC):
         """Find the latents and their graph. `y` is ignored."""
         method = self._method()
         data, _ = gather(X, domains=domains, sequences=sequences, covariates=covariates)
+        data = self._labelled(data)
         check_limit("channels", len(data.channels))
         check_limit("covariates", len(data.covariate_names))
         subsample, audited = subsample_of(data, method.reach), isinstance(X, Data) and X.notes
@@ -223,7 +229,10 @@ class Estimator(TransformerMixin, BaseEstimator, ABC):
         data, layout = gather(X, domains=domains, sequences=sequences, covariates=covariates)
         held = scenario.interventions(do, self._findings, len(data), layout.lengths)
         block = (stream := Stream(model, data)).whole()
-        rows = block.guessing(likeliest_domains(stream))
+        guessed = model.conditions(
+            block.guessing(likeliest_domains(stream)), likeliest_regimes(stream)
+        )
+        rows = block.rows._replace(domains=guessed)
         change = counterfactual(model, rows, block.runs, self.graph_.adjacency, held)
         result = model.observation.changed(data, rows.values, change)
         result[block.runs < 0] = np.nan
@@ -288,7 +297,7 @@ class Estimator(TransformerMixin, BaseEstimator, ABC):
         file = destination(path, "report.html")
         data, _ = gather(X, domains=domains, sequences=sequences, covariates=covariates)
         # A label made from a file's name can hold bytes that are no text.
-        write_atomically(file, page(self, data).encode(errors="replace"))
+        write_atomically(file, page(self, self._labelled(data)).encode(errors="replace"))
 
     @property
     def _repr_html_(self) -> Callable[[], str]:

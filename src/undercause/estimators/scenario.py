@@ -21,16 +21,26 @@ from undercause.diagnostics import changes
 from undercause.diagnostics.findings import Findings
 from undercause.errors import FitWarning, InputError, listing
 from undercause.inference.domains import log_likelihoods
+from undercause.inference.regimes import filtered, likeliest_regimes
 from undercause.model.auxiliary import UNKNOWN
 from undercause.model.fitted import Model
-from undercause.model.rollout import Forecast, lagged, roll_out, sample_rows, sample_sequence
-from undercause.model.stream import Block, Stream
+from undercause.model.naming import named
+from undercause.model.regimes import regime_names
+from undercause.model.rollout import (
+    Forecast,
+    lagged,
+    regime_paths,
+    roll_out,
+    sample_rows,
+    sample_sequence,
+)
+from undercause.model.stream import Block, Stream, Track
 from undercause.observations.state_space import MARGIN
 from undercause.training.prepare import FEWEST_WINDOWS
 
 FAR, FARTHEST = 6.0, 1e4  # standard deviations
 COPIES = 3  # Of a result, while it is worked out.
-EVIDENCE_ROWS = 200
+EVIDENCE_ROWS, REGIME_ROWS = 200, 5_000
 HISTORY_ROWS = 100_000  # Only the end matters, but this much is checked for being far off.
 UNLABELLED = "training"  # The name that a model's only domain gets once it has a second.
 
@@ -89,13 +99,14 @@ def _values(name: str, value: Any, rows: int, lengths: tuple[int, ...]) -> np.nd
     return values.ravel()
 
 
-def domain(model: Model, label: Any) -> int | None:
-    """The domain's index, or None for the mixture of them all."""
+def condition(model: Model, label: Any) -> tuple[int | None, int]:
+    """The domain's index, or None for the mixture of them all; and the regime, or `UNKNOWN`."""
     if np.ndim(label):
         raise InputError("domain must be a single label.")
+    label, regime = named(model, label)
     model.auxiliary.warn_of_unknown(None if label is None else np.array([label_text(label)]))
     known = None if label is None else model.auxiliary.find(label)
-    return 0 if model.prior.n_domains == 1 else known
+    return 0 if model.n_domains == 1 else known, regime
 
 
 def covariates(model: Model, given: Any, rows: int, *, needed: bool = True) -> np.ndarray:
@@ -119,10 +130,10 @@ def sample(
     """Rows × modelled channels: one sequence in one domain, or rows that each draw their own."""
     given = covariates(model, inputs, len(held), needed=model.prior.sequential)
     model.auxiliary.warn_of_far(model.auxiliary.far(given))
-    known, count = domain(model, label), model.prior.n_domains
+    (known, regime), count = condition(model, label), model.n_domains
     if model.prior.sequential:
         own = int(rng.integers(count)) if known is None else known
-        return sample_sequence(model, complete(given, "step"), own, held, rng)
+        return sample_sequence(model, complete(given, "step"), own, regime, held, rng)
     domains = rng.integers(count, size=len(held))
     if known is not None:
         domains[:] = known
@@ -153,7 +164,8 @@ def forecast(
         given, count = given[count - HISTORY_ROWS :], HISTORY_ROWS
     past = given[:count] * model.auxiliary.scale + model.auxiliary.centre
     history = history._replace(covariates=past, covariate_names=None)
-    if label is not None:
+    known, regime = condition(model, label)
+    if labelled := named(model, label)[0] is not None:
         history = history._replace(domains=None)
     block = Stream(model, history).whole()
     rows, runs = block.rows, block.runs
@@ -163,9 +175,9 @@ def forecast(
             "sequence and domain."
         )
 
-    known = rows.domains[-1] if label is None else domain(model, label)
+    known = known if labelled else rows.domains[-1]
     if known is None or known == UNKNOWN:
-        domains = rng.choice(model.prior.n_domains, n_samples, p=_posterior(model, block))
+        domains = rng.choice(model.n_domains, n_samples, p=_posterior(model, block))
     else:
         domains = np.full(n_samples, known)
     model.auxiliary.warn_of_far(model.auxiliary.far(given[count:]))
@@ -174,9 +186,23 @@ def forecast(
     latest = model.observation.draw_clean(rows.part(slice(first, count)), n_samples, rng)
     latest = latest[last - first]
     given = lagged(model, complete(np.vstack([given[last], given[count:]]), "step"), n_samples)
-    z, x = roll_out(model, latest, given, domains, held[..., None], rng)
+    paths = regime_paths(
+        model, regime, _following(model, block, known), (len(held), n_samples), rng
+    )
+    z, x = roll_out(model, latest, given, domains, held[..., None], rng, paths)
     samples = model.observation.restore(x.transpose(2, 0, 1))
     return Forecast(model.observation.names, samples, z.transpose(2, 0, 1))
+
+
+def _following(model: Model, history: Block, domain: int | None) -> np.ndarray | None:
+    """The regimes' chances in the first step after the history."""
+    if model.regimes is None:
+        return None
+    rows = history.rows
+    if domain is not None:
+        rows = rows._replace(domains=np.where(rows.domains == UNKNOWN, domain, rows.domains))
+    track = Track(*(part[-REGIME_ROWS:] for part in history.track))
+    return filtered(model, rows, history.ends[history.ends >= track.rows[0]], track).following
 
 
 def _posterior(model: Model, history: Block) -> np.ndarray:
@@ -194,27 +220,36 @@ def adapted(model: Model, findings: Findings, data: Data, label: Any) -> tuple[M
         raise InputError("This model's domains are bins of its covariates. Refit with labels.")
     label = as_labels([label], 1, "domain").tolist()[0]
     auxiliary = replace(model.auxiliary, domains=model.auxiliary.domains or (UNLABELLED,))
-    if auxiliary.find(label) is not None:
+    if auxiliary.find(label) is not None or label_text(label) in regime_names(model.n_regimes):
         raise InputError(f"The model knows the domain {label!r} already. Choose a new label.")
     subsample = subsample_of(data._replace(domains=None), model.reach)
-    _, _, rows, runs, ends = Stream(model, subsample.data).whole()
+    _, _, rows, runs, ends, _ = (stream := Stream(model, subsample.data)).whole()
     if len(ends) < (needed := max(FEWEST_WINDOWS, model.prior.fewest_rows)):
         raise InputError(f"Too few rows to adapt: {len(ends)} are usable, and it needs {needed}.")
 
     clean = model.observation.draw_clean(rows, 1, np.random.default_rng(0))[..., 0]
-    rows = rows._replace(values=model.observation.clean.encode(clean.T).T)
+    rows = rows._replace(
+        values=model.observation.clean.encode(clean.T).T, domains=likeliest_regimes(stream)
+    )
     prior = model.prior.adapted(rows, ends, findings.graph.adjacency)
     auxiliary = replace(auxiliary, domains=(*auxiliary.domains, label))
 
-    moves = changes.domain_moves(prior, rows.windows(spread(ends, 500), model.lags))
-    moves -= moves[:-1].mean(axis=0)
-    index = pd.Index(auxiliary.domains, name="domain")
+    other = replace(model, auxiliary=auxiliary, prior=prior)
+    moves = changes.domain_moves(
+        prior, rows.windows(spread(ends, 500), model.lags), model.n_regimes
+    )
+    moves[-other.n_domains :] -= moves[-other.n_domains : -1].mean(axis=0)
+    index = changes.domain_labels(other)
+
+    def known(table: pd.DataFrame) -> np.ndarray:
+        """Beside regimes, a lone domain had no row. It is its own average."""
+        return np.pad(table, [(0, len(index) - 1 - len(table)), (0, 0)])
 
     def extended(table: pd.DataFrame, row: np.ndarray) -> pd.DataFrame:
-        return pd.DataFrame(np.vstack([table, row]), index, table.columns)
+        return pd.DataFrame(np.vstack([known(table), row]), index, table.columns)
 
     vectors = findings.domain_vectors
-    vectors = extended(vectors, changes.placed(moves[-1], moves[:-1], vectors.to_numpy()))
+    vectors = extended(vectors, changes.placed(moves[-1], moves[:-1], known(vectors)))
     distances = extended(findings.diagnosis.changes, changes.distances(moves)[-1])
     note = " ".join([f"Adapted to the domain {label!r} from {len(ends):,} rows.", *subsample.notes])
     before = findings.recording
@@ -225,7 +260,7 @@ def adapted(model: Model, findings: Findings, data: Data, label: Any) -> tuple[M
         sequences=before.sequences + (subsample.sequences or len(np.unique(runs[ends]))),
         subsampled_rows=before.subsampled_rows and before.subsampled_rows + len(runs),
     )
-    return replace(model, auxiliary=auxiliary, prior=prior), replace(
+    return other, replace(
         findings,
         recording=recording,
         diagnosis=replace(findings.diagnosis, changes=distances),

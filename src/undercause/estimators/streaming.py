@@ -14,7 +14,8 @@ from undercause.data.windows import Rows
 from undercause.diagnostics.findings import Findings
 from undercause.errors import DataWarning, InputError
 from undercause.estimators import arguments
-from undercause.inference.domains import Terms, likeliest_domains, terms_of
+from undercause.inference.domains import Terms, likeliest_domains
+from undercause.inference.regimes import Filtered, filtered_blocks
 from undercause.inference.smoothing import smoothed
 from undercause.model.faults import prediction_errors
 from undercause.model.fitted import Model
@@ -86,9 +87,7 @@ def mean_log_density(model: Model, data: Data, sample_weight: Any) -> float:
 def _terms(model: Model, data: Data) -> Iterator[tuple[np.ndarray, Terms]]:
     """The rows that have a full history, with their terms."""
     scored = 0
-    for block in Stream(model, data).blocks():
-        with np.errstate(over="ignore", invalid="ignore"):
-            terms = terms_of(model, block.rows, block.ends)
+    for block, (terms, *_) in filtered_blocks(Stream(model, data)):
         _check_finite(terms.total[:, None], block.places)
         scored += len(block.ends)
         yield block.places, terms
@@ -118,15 +117,18 @@ def fault_tables(
     level, stream = findings.normal.threshold(false_alarms), Stream(model, data)
     # A run's likeliest domain depends on all of its rows, so that takes a pass of its own.
     guesses = likeliest_domains(stream)
-    for block in stream.blocks():
-        table = _table(model, findings, block, block.guessing(guesses))
+    for block, found in filtered_blocks(stream):
+        guessed = block.rows._replace(domains=block.guessing(guesses))
+        table = _table(model, findings, block, found, guessed)
         table.insert(1, "threshold", level)
         table.insert(2, "alarm", table["surprise"] > level)
         yield table
 
 
-def _table(model: Model, findings: Findings, block: Block, guessed: Rows) -> pd.DataFrame:
-    normal, terms = findings.normal, terms_of(model, block.rows, block.ends)
+def _table(
+    model: Model, findings: Findings, block: Block, found: Filtered, guessed: Rows
+) -> pd.DataFrame:
+    normal, terms = findings.normal, found.terms
     excess = normal.log_prob[:, None] - np.vstack([terms.latents, terms.residual])
     # The residual has many directions, so its excess is weighed against its wider spread.
     directions = model.observation.n_residual
@@ -135,7 +137,8 @@ def _table(model: Model, findings: Findings, block: Block, guessed: Rows) -> pd.
     columns = {"surprise": pd.Series(-terms.total), "latent": pd.Series(culprits, dtype=str)}
     if model.observation.names:
         names = np.array(model.observation.names, dtype=object)[model.observation.channels.kept]
-        errors = (prediction_errors(model, guessed, block.ends) / normal.error)[:, : len(names)]
+        errors = prediction_errors(model, guessed, block.ends, found.chances.argmax(axis=1))
+        errors = (errors / normal.error)[:, : len(names)]
         worst = np.argsort(-np.nan_to_num(np.abs(errors)), axis=1)[:, :CHANNELS_NAMED]
         columns["channels"] = pd.Series(list(map(", ".join, names[worst])), dtype=str)
     table = pd.DataFrame(columns).set_axis(block.places)

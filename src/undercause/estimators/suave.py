@@ -6,12 +6,15 @@ import numpy as np
 import pandas as pd
 
 from undercause.data.checks import as_numbers
+from undercause.data.container import Data
+from undercause.data.limits import check_limit
 from undercause.diagnostics.findings import Findings
 from undercause.errors import InputError, listing
 from undercause.estimators import arguments
 from undercause.estimators.base import Estimator
 from undercause.methods.base import Method
 from undercause.methods.elbo.trainers import TriangularElbo
+from undercause.methods.suave.domains import in_segments
 from undercause.methods.suave.edges import MEASURED_MIN_STRENGTH, MIN_STRENGTH, MIN_WEIGHT
 from undercause.methods.suave.method import PublishedSuaVE, SuaVEMethod
 from undercause.methods.suave.prior import WeightVariantPrior
@@ -33,6 +36,8 @@ class SuaVE(Estimator):
         How many latents to find.
     reference : str, int or None, default=None
         The label of a domain in which the latents do not act on each other.
+    segments : int or None, default=None
+        Cut each recording into so many consecutive domains, for mechanisms that drift over time.
     min_strength : float or None, default=None
         The weakest edge to accept, in nats a row; None means 0.02. With method="elbo" it is the
         smallest weight instead, and None means 0.1.
@@ -111,6 +116,7 @@ class SuaVE(Estimator):
         forbidden: Any = None,
         required: Any = None,
         sensors: str = "auto",
+        segments: int | None = None,
     ) -> None:
         self.n_latents = n_latents
         self.reference = reference
@@ -125,6 +131,13 @@ class SuaVE(Estimator):
         self.forbidden = forbidden
         self.required = required
         self.sensors = sensors
+        self.segments = segments
+
+    def _labelled(self, data: Data) -> Data:
+        if self.segments is None:
+            return data
+        check_limit("domains", count := arguments.count("segments", self.segments, 2))
+        return in_segments(data, count)
 
     def _method(self) -> Method:
         settings, known = arguments.fit_settings(self), arguments.knowledge(self)

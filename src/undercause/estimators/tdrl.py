@@ -3,16 +3,20 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from undercause.data.inputs import gather
+from undercause.data.limits import check_limit
 from undercause.diagnostics.findings import Findings
 from undercause.errors import InputError
 from undercause.estimators import arguments, scenario
 from undercause.estimators.base import Estimator
+from undercause.inference.regimes import likeliest_regimes, regime_probabilities
 from undercause.methods.elbo.trainers import TemporalElbo
 from undercause.methods.tdrl.method import PublishedTDRL, TDRLMethod
 from undercause.model.fitted import Model
 from undercause.model.rollout import Forecast
+from undercause.model.stream import Stream
 
 
 class TDRL(Estimator):
@@ -31,6 +35,8 @@ class TDRL(Estimator):
         The rows between steps. "auto" takes 1 unless the signals are oversampled.
     context : int, default=0
         A row's latents also read so many rows on each side, and can then outnumber the channels.
+    regimes : int, "auto" or None, default=None
+        Find so many unlabelled regimes, between which the mechanisms switch within a sequence.
     n_changing : int or "auto", default="auto"
         How many latents' dynamics may differ by domain; "auto" lets all of them.
     n_observation : int, default=0
@@ -67,8 +73,14 @@ class TDRL(Estimator):
         A channel's mean move, in its standard deviations, per unit of a latent.
     domain_vectors_ : DataFrame of domains × factors
         Each domain's place along the main directions in which the mechanisms differ.
-    size_evidence_, lag_evidence_ : DataFrame or None
-        Why "auto" chose the number of latents, or of lags.
+    n_regimes_, regimes_ : int, DataFrame
+        The regimes' number; and each one's share of the rows, mean stay in rows, and reliability.
+    regime_transitions_ : ndarray of regimes × regimes
+        The chance of each regime (a column) in the row after a row of each.
+    regime_graphs_ : list of Graph
+        The edges that hold in each regime, with their signs and strengths there.
+    size_evidence_, lag_evidence_, regime_evidence_ : DataFrame or None
+        Why "auto" chose the number of latents, of lags or of regimes.
     n_latents_, lags_, stride_, latent_names_, domains_, n_features_in_, feature_names_in_
         What the fit has. The last is there only if the channels had names.
     sensors_ : str
@@ -118,6 +130,7 @@ class TDRL(Estimator):
         forbidden: Any = None,
         required: Any = None,
         sensors: str = "auto",
+        regimes: int | str | None = None,
     ) -> None:
         self.n_latents = n_latents
         self.lags = lags
@@ -137,6 +150,7 @@ class TDRL(Estimator):
         self.forbidden = forbidden
         self.required = required
         self.sensors = sensors
+        self.regimes = regimes
 
     def _method(self) -> TDRLMethod:
         settings = arguments.fit_settings(self)
@@ -154,15 +168,48 @@ class TDRL(Estimator):
                 f"context={context} cannot be combined with {other}, which takes a row's latents "
                 "from that row alone. Leave out one of the two."
             )
+        regimes = 1 if self.regimes is None else arguments.count_or_auto("regimes", self.regimes, 1)
+        check_limit("regimes", regimes or 1)
+        if elbo and regimes != 1:
+            raise InputError(
+                f"regimes={self.regimes!r} cannot be combined with method='elbo', the paper's "
+                "recipe, which needs the conditions labelled. Leave out one of the two."
+            )
         if elbo:  # The paper's recipe has no stride, unless the user asks for one.
             steps, trainer = (lags, stride or 1, 0), TemporalElbo(n_changing, n_observation)
             return PublishedTDRL(settings, *steps, n_changing, n_observation, *edges, trainer)
-        return TDRLMethod(settings, lags, stride, context, n_changing, n_observation, *edges)
+        return TDRLMethod(
+            settings, lags, stride, context, n_changing, n_observation, *edges, n_regimes=regimes
+        )
 
     def _keep(self, model: Model, findings: Findings) -> None:
         super()._keep(model, findings)
         self.stride_, self.domain_vectors_ = model.stride, findings.domain_vectors
-        self.lag_evidence_ = findings.evidence("lags")
+        self.lag_evidence_, self.regime_evidence_ = map(findings.evidence, ("lags", "regimes"))
+        self.n_regimes_, self.regime_graphs_ = model.n_regimes, [findings.graph]
+        self.regime_transitions_ = np.ones((1, 1))
+        self.regimes_ = pd.DataFrame(
+            {"share": 1.0, "dwell": np.inf, "reliability": 1.0}, pd.RangeIndex(1, name="regime")
+        )
+        if found := findings.regimes:
+            self.regimes_, self.regime_graphs_ = found.table, list(found.graphs)
+            self.regime_transitions_ = found.transitions.to_numpy(copy=True)
+
+    def regime_probabilities(
+        self, X: Any, *, domains: Any = None, sequences: Any = None, covariates: Any = None
+    ) -> Any:
+        """Each regime's probability in each row, given all the rows of its sequence."""
+        model = self._fitted()
+        data, layout = gather(X, domains=domains, sequences=sequences, covariates=covariates)
+        return layout.restore(regime_probabilities(Stream(model, data)))
+
+    def predict_regimes(
+        self, X: Any, *, domains: Any = None, sequences: Any = None, covariates: Any = None
+    ) -> Any:
+        """The number of each row's likeliest regime, in the layout of `X`."""
+        model = self._fitted()
+        data, layout = gather(X, domains=domains, sequences=sequences, covariates=covariates)
+        return layout.restore(likeliest_regimes(Stream(model, data)))
 
     def forecast(
         self,
@@ -179,6 +226,7 @@ class TDRL(Estimator):
 
         `covariates` cover the history and the steps. `do` is as in `sample`, with an entry for each
         step. Without a known domain, each future takes one by how well it explains the history.
+        Each draws its own switches of regime, unless `domain` names one to stay in.
         """
         model, count = self._fitted(), arguments.count("n_samples", n_samples, 1)
         scenario.check_size(model, steps=arguments.count("steps", steps, 1), n_samples=count)

@@ -5,7 +5,7 @@ There is one rule, Bayes's, with equal prior odds and one domain for a whole str
 for a counterfactual or a fault its whole run, and for a forecast the end of the history.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -30,35 +30,38 @@ class Terms(NamedTuple):
 
 
 def under_each_domain(
-    ask: Callable[[Windows], tuple[np.ndarray, ...]], windows: Windows, n_domains: int
+    ask: Callable[[Windows], tuple[np.ndarray, ...]], windows: Windows, domains: Iterable[int]
 ) -> Float[np.ndarray, "answer domain latent row"]:
     """A prior's answers, as if all these windows were from each domain in turn."""
-    each = (np.full_like(windows.domains, u) for u in range(n_domains))
-    return np.stack([ask(windows._replace(domains=domains)) for domains in each], axis=1)
+    each = (np.full_like(windows.domains, u) for u in domains)
+    return np.stack([ask(windows._replace(domains=own)) for own in each], axis=1)
 
 
 def log_likelihoods(
     model: Model, rows: Rows, ends: np.ndarray, stretches: np.ndarray
 ) -> Float[np.ndarray, "stretch domain"]:
     """`stretches` numbers the stretch that each of the `ends` belongs to."""
-    prior = model.prior
-    totals = np.zeros((stretches.max(initial=0) + 1, prior.n_domains))
+    prior, shares = model.prior, model.regimes.chain.shares[:, None] if model.regimes else None
+    totals = np.zeros((stretches.max(initial=0) + 1, model.n_domains))
     for part in slices(len(ends), ROW_CELLS):
         windows = rows.windows(ends[part], model.lags)
         windows = windows._replace(values=over_steps(model.observation.encode, windows.values))
-        each = under_each_domain(prior.noise_and_log_prob, windows, prior.n_domains)[1]
-        np.add.at(totals, stretches[part], each.sum(axis=1).T)
+        each = under_each_domain(prior.noise_and_log_prob, windows, range(prior.n_domains))[1]
+        each = each.sum(axis=1).reshape(model.n_domains, model.n_regimes, -1)
+        np.add.at(totals, stretches[part], logsumexp(each, axis=1, b=shares).T)
     return totals
 
 
-def terms_of(model: Model, rows: Rows, ends: np.ndarray) -> Terms:
-    """Unsure latents and an unknown domain are summed out of `total`, and the other parts are
-    their posterior means."""
+def terms_of(model: Model, rows: Rows, ends: np.ndarray, regime: int = 0) -> Terms:
+    """In one regime. Unsure latents and an unknown domain are summed out of `total`, and the other
+    parts are their posterior means."""
     n, count = model.n_latents, len(ends)
     terms = Terms(np.empty((n, count)), np.empty((n, count)), np.empty(count), np.empty(count))
     for part in slices(count, ROW_CELLS):
         draws = model.observation.log_prob(rows.windows(ends[part], model.lags))
-        *each, totals = map(np.stack, zip(*(_terms(model, draw) for draw in draws), strict=True))
+        *each, totals = map(
+            np.stack, zip(*(_terms(model, draw, regime) for draw in draws), strict=True)
+        )
         posterior = softmax(totals, axis=0) if len(totals) > 1 else np.ones_like(totals)
         for term, own in zip(terms, each, strict=False):
             term[..., part] = np.einsum("d...r,dr->...r", own, posterior)
@@ -66,13 +69,15 @@ def terms_of(model: Model, rows: Rows, ends: np.ndarray) -> Terms:
     return terms
 
 
-def _terms(model: Model, encoded: Encoded) -> Terms:
+def _terms(model: Model, encoded: Encoded, regime: int) -> Terms:
     prior, (windows, log_det, rest) = model.prior, encoded
-    noise, each = prior.noise_and_log_prob(windows._replace(domains=np.maximum(windows.domains, 0)))
+    conditions = model.conditions(np.maximum(windows.domains, 0), regime)
+    noise, each = prior.noise_and_log_prob(windows._replace(domains=conditions))
     joint = each.sum(axis=0)
     if (unknown := windows.domains == UNKNOWN).any():
         asked = Windows(*(array[..., unknown] for array in windows))
-        answers = under_each_domain(prior.noise_and_log_prob, asked, prior.n_domains)
+        conditions = model.conditions(np.arange(model.n_domains), regime)
+        answers = under_each_domain(prior.noise_and_log_prob, asked, conditions)
         joints = answers[1].sum(axis=1)
         posterior = softmax(joints, axis=0)[:, None]
         noise[:, unknown], each[:, unknown] = (posterior * answers).sum(axis=1)
@@ -86,7 +91,7 @@ def likeliest_domains(stream: Stream) -> np.ndarray:
     model, best = stream.model, np.zeros(len(stream.data), np.int16)
     if not model.auxiliary.leaves_unknown(stream.data.domains):
         return best
-    since, carried = None, np.zeros(model.prior.n_domains)  # Of a run that may go on.
+    since, carried = None, np.zeros(model.n_domains)  # Of a run that may go on.
     for block in stream.blocks():
         ends = block.ends[block.rows.domains[block.ends] == UNKNOWN]
         if not len(ends):

@@ -8,17 +8,21 @@ import numpy as np
 import pandas as pd
 
 from undercause.data.channels import Channels, as_they_are
-from undercause.data.windows import first_rows, spread
+from undercause.data.windows import Rows, first_rows, spread
 from undercause.diagnostics import changes
 from undercause.diagnostics.agreement import reliability
-from undercause.diagnostics.findings import Findings, Recording
+from undercause.diagnostics.findings import Findings, Recording, RegimeFindings
+from undercause.diagnostics.graph import Graph
 from undercause.diagnostics.significance import EdgeEvidence
 from undercause.diagnostics.verdicts import NEARLY_AGREES, Diagnosis, Evidence
-from undercause.inference.domains import terms_of
+from undercause.inference.regimes import Filtered, filtered
 from undercause.methods.base import Identified, Method
+from undercause.model.auxiliary import UNKNOWN
 from undercause.model.faults import Normal, prediction_errors
 from undercause.model.fitted import Model, in_batches
 from undercause.model.protocols import Observation, Prior
+from undercause.model.regimes import Regimes
+from undercause.model.stream import Track
 from undercause.nn.flow import Flow
 from undercause.observations.flow import FlowObservation, ResidualModel
 from undercause.observations.noisy import NoisyObservation
@@ -50,7 +54,7 @@ def oriented(search: Search, flow: Flow) -> tuple[Flow, np.ndarray]:
     return flow.then(np.diag(signs)), np.linalg.norm(moves, axis=0)
 
 
-def assemble(name: str, found: Identified, prior: Prior) -> Model:
+def assemble(name: str, found: Identified, prior: Prior, regimes: Regimes | None) -> Model:
     """The finished model, with its innovations standardised on the training data."""
     prepared, view, n = found.prepared, found.search.best.view, found.prepared.n_latents
     rows = spread(np.flatnonzero(prepared.runs >= 0), 10**7 // prepared.exact.shape[1])
@@ -68,11 +72,19 @@ def assemble(name: str, found: Identified, prior: Prior) -> Model:
         *sizes,
         prepared.rows.stride,
         prepared.context,
+        regimes,
     )
     most = 5_000 if prepared.sensing.hidden else 50_000
-    noise = terms_of(raw, prepared.observed, spread(prepared.ends, most)).noise
+    noise = _filtered(raw, prepared, prepared.observed, spread(prepared.ends, most)).terms.noise
     scale = np.maximum(noise.std(axis=1, keepdims=True), 1e-6)
     return replace(raw, noise_centre=noise.mean(axis=1, keepdims=True), noise_scale=scale)
+
+
+def _filtered(model: Model, prepared: Prepared, rows: Rows, ends: np.ndarray) -> Filtered:
+    """Each stretch of the `ends` begins in the regime that the fit found there."""
+    fresh = np.diff(ends, prepend=-2) > 1
+    known = np.where(fresh, prepared.conditions[ends] % prepared.n_regimes, UNKNOWN)
+    return filtered(model, rows, ends, Track(ends, fresh, known))
 
 
 def _observation(
@@ -137,12 +149,12 @@ def findings_of(
 ) -> Findings:
     """`verdicts` is indexed by the latents' names."""
     prepared, view, channels = found.prepared, found.search.best.view, found.prepared.channels
-    names, domains = list(verdicts.index), pd.Index(model.auxiliary.domains or [0], name="domain")
+    names, domains = list(verdicts.index), changes.domain_labels(model)
     sample = spread(prepared.ends, LOADING_ROWS)
     loadings = _loadings(channels, model.observation.decode, found.latents[sample].T)
-    shared = spread(sample, max(50, 20_000 // len(domains)))
+    shared = spread(sample, max(50, 20_000 // model.prior.n_domains))
     histories = prepared.task(found.latents).rows.windows(shared, model.lags)
-    moves = changes.domain_moves(model.prior, histories)
+    moves = changes.domain_moves(model.prior, histories, model.n_regimes)
     rows, own = spread(prepared.ends, 20_000), len(channels.kept)  # The rest are a row's context.
     x, drawn = prepared.cells[rows].T, prepared.exact[rows].T
     missed = x - prepared.in_channels(view.reduction.join(view.reduction.code(drawn)))[:own]
@@ -151,10 +163,12 @@ def findings_of(
     shares = variance_shares(lambda z: model.observation.decode(z.T)[:own], z)
     history, restarts = _training_tables(found.search)
     identified = (verdicts["verdict"] == "identified").to_numpy()
+    graph, *graphs = (
+        own.graph(tuple(names), tuple(model.auxiliary.covariates), identified, model.stride)
+        for own in (edges, *edges.in_regimes)
+    )
     return Findings(
-        graph=edges.graph(
-            tuple(names), tuple(model.auxiliary.covariates), identified, model.stride
-        ),
+        graph=graph,
         diagnosis=Diagnosis(
             verdicts.assign(explained=explained * shares / max(shares.sum(), 1e-30)),
             pd.DataFrame(changes.distances(moves), domains, names),
@@ -179,7 +193,23 @@ def findings_of(
         variance_explained=explained,
         seed=seed,
         notes=[],
+        regimes=_regime_findings(prepared, model, tuple(graphs)),
     )
+
+
+def _regime_findings(
+    prepared: Prepared, model: Model, graphs: tuple[Graph, ...]
+) -> RegimeFindings | None:
+    if model.regimes is None or prepared.regimes is None:
+        return None
+    chain, index = model.regimes.chain, pd.RangeIndex(model.n_regimes, name="regime")
+    columns = {
+        "share": chain.shares,
+        "dwell": chain.dwell,
+        "reliability": prepared.regimes.reliability,
+    }
+    transitions = pd.DataFrame(chain.transitions, index)
+    return RegimeFindings(pd.DataFrame(columns, index), transitions, chain.weight, graphs)
 
 
 def _sensors(prepared: Prepared) -> dict[str, Any]:
@@ -219,7 +249,8 @@ def _loadings(channels: Channels, decode: Callable, z: np.ndarray) -> np.ndarray
 def normal_of(found: Identified, model: Model) -> Normal:
     rows, ends, view = found.prepared.rows, found.prepared.split.evidence, found.search.best.view
     rows = found.prepared.observed if (hidden := found.prepared.sensing.hidden) else rows
-    terms, errors = terms_of(model, rows, ends), prediction_errors(model, rows, ends)
+    terms, chances, _ = _filtered(model, found.prepared, rows, ends)
+    errors = prediction_errors(model, rows, ends, chances.argmax(axis=1))
     # The residual's final fit has seen these rows, so its cross-fitted scores stand in. The
     # sensors' model has not.
     unseen = terms.residual if hidden else view.scores[ends] - view.reduction.log_det

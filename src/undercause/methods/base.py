@@ -13,6 +13,7 @@ from undercause.diagnostics.verdicts import Doubt, Evidence
 from undercause.errors import InputError
 from undercause.model.fitted import Model
 from undercause.model.protocols import Prior
+from undercause.model.regimes import Regimes
 from undercause.nn.flow import Flow
 from undercause.training.prepare import Prepared, prepare
 from undercause.training.progress import Progress
@@ -109,6 +110,10 @@ class Method(Protocol[T]):
 
     def prior(self, found: T, edges: EdgeEvidence, progress: Progress) -> Prior:
         """The final prior, in which each latent sees only its parents."""
+
+    def regimes(self, found: T, prior: Prior) -> Regimes | None:
+        """The chain that switches between that prior's mechanisms, if there is one."""
+        return None
 
     def unseen(self, found: T, edges: EdgeEvidence, prior: Prior) -> Prior:
         """That prior as it would be without the test rows, if it was fitted on them too."""

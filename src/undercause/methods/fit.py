@@ -33,7 +33,8 @@ def fit(method: Method, data: Data, progress: Progress) -> tuple[Model, Findings
     found = method.identify(search, progress)
     progress.plan("testing edges")
     edges = method.edges(found)
-    model = assemble(method.name, found, method.prior(found, edges, progress))
+    prior = method.prior(found, edges, progress)
+    model = assemble(method.name, found, prior, method.regimes(found, prior))
 
     progress.plan("diagnosing")
     evidence = allowing_for_noise(method.check(found, edges, model), found, model)

@@ -32,14 +32,19 @@ class Normal:
         return float(start + excess.mean() * np.log(TAIL / false_alarms))
 
 
-def prediction_errors(model: Model, rows: Rows, ends: np.ndarray) -> np.ndarray:
-    """Rows × modelled channels, less what their past predicts."""
+def prediction_errors(
+    model: Model, rows: Rows, ends: np.ndarray, regimes: np.ndarray
+) -> np.ndarray:
+    """Rows × modelled channels, less what their past predicts in these regimes."""
 
-    def expected(ends: np.ndarray) -> np.ndarray:
+    def expected(ends: np.ndarray, regimes: np.ndarray) -> np.ndarray:
         windows = rows.windows(ends, model.lags)
-        latents = windows._replace(values=over_steps(model.observation.encode, windows.values))
+        latents = windows._replace(
+            values=over_steps(model.observation.encode, windows.values),
+            domains=model.conditions(windows.domains, regimes),
+        )
         noise = np.broadcast_to(model.noise_centre, latents.values[0].shape)
         z = model.prior.from_noise(latents, noise, np.full(noise.shape, np.nan))
         return model.observation.mean(windows, z)
 
-    return rows.values[ends] - in_batches(expected, ends).T
+    return rows.values[ends] - in_batches(expected, ends, regimes).T

@@ -9,6 +9,7 @@ from jaxtyping import Float
 from undercause.data.mapped import slices
 from undercause.model.auxiliary import Auxiliary
 from undercause.model.protocols import Observation, Prior
+from undercause.model.regimes import Regimes
 
 ROW_CELLS = 256  # The room that a row takes inside the networks, so that batches stay in cache.
 
@@ -27,6 +28,19 @@ class Model:
     noise_scale: Float[np.ndarray, "latent 1"]
     stride: int = 1  # Rows between the steps that `lags` counts.
     context: int = 0  # Rows on each side that stand beside a row's own channels.
+    regimes: Regimes | None = None
+
+    @property
+    def n_regimes(self) -> int:
+        return len(self.regimes.chain) if self.regimes else 1
+
+    @property
+    def n_domains(self) -> int:
+        return self.prior.n_domains // self.n_regimes
+
+    def conditions(self, domains: np.ndarray, regimes: np.ndarray | int) -> np.ndarray:
+        """What the prior takes for domains: it has one for each domain in each regime."""
+        return domains * self.n_regimes + regimes
 
     @property
     def reach(self) -> int:

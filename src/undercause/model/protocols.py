@@ -31,7 +31,8 @@ class Prior(Protocol):
     sequential: ClassVar[bool]  # Whether rows are steps in time, or independent draws.
 
     @property
-    def n_domains(self) -> int: ...
+    def n_domains(self) -> int:
+        """With regimes, each domain in each regime is one to the prior; see `Model.conditions`."""
 
     @property
     def weights(self) -> Float[Array, "domain source target"] | None:
@@ -55,7 +56,8 @@ class Prior(Protocol):
         """The latents that this noise gives, but for those that are `held` at other than NaN."""
 
     def adapted(self, rows: Rows, ends: np.ndarray, adjacency: np.ndarray) -> Self:
-        """The prior with one more domain, learned from the latents' windows that end at `ends`."""
+        """The prior with one more domain, learned from the latents' windows that end at `ends`.
+        The `rows` have their regimes in place of domains."""
 
 
 class Encoded(NamedTuple):

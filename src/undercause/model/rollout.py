@@ -10,6 +10,7 @@ from jaxtyping import Float
 from undercause.data.mapped import slices
 from undercause.data.windows import Rows, Windows
 from undercause.errors import FitWarning, InputError
+from undercause.model.auxiliary import UNKNOWN
 from undercause.model.fitted import ROW_CELLS, Model, over_steps
 
 BURN_IN = 200
@@ -23,6 +24,7 @@ def roll_out(
     domains: np.ndarray,
     held: Float[np.ndarray, "step latent #run"],
     rng: np.random.Generator,
+    regimes: Float[np.ndarray, "#step #run"] | int = 0,
 ) -> tuple[Float[np.ndarray, "step latent run"], Float[np.ndarray, "step channel run"]]:
     """Ancestral sampling of the steps after the clean values `past`, oldest first, or from rest.
 
@@ -36,8 +38,8 @@ def roll_out(
     noises = model.prior.sample_noise(steps, runs, rng)
     limits = including(model.latent_range, z[: max(reach, 1)])
     outside = np.zeros(model.n_latents)
-    for step in range(steps):
-        windows = Windows(z[step : step + reach + 1][:: -model.stride], covariates[step], domains)
+    for step, own in enumerate(np.broadcast_to(model.conditions(domains, regimes), (steps, runs))):
+        windows = Windows(z[step : step + reach + 1][:: -model.stride], covariates[step], own)
         drawn = model.prior.from_noise(windows, noises[step], held[step])
         z[reach + step] = np.where(np.isnan(held[step]), np.clip(drawn, *limits), drawn)
         outside += (z[reach + step] != drawn).mean(axis=1) / steps
@@ -45,17 +47,37 @@ def roll_out(
     return z[reach:], model.observation.sample(z, past, covariates, domains, model.stride, rng)
 
 
+def regime_paths(
+    model: Model,
+    regime: int,
+    first: np.ndarray | None,
+    shape: tuple[int, int],
+    rng: np.random.Generator,
+) -> np.ndarray | int:
+    """Steps × runs. A known `regime` stays. Else `first` has the first step's chances."""
+    if model.regimes is None or regime != UNKNOWN:
+        return max(regime, 0)
+    chain, (steps, runs) = model.regimes.chain, shape
+    return chain.draw(np.tile(chain.shares if first is None else first, (runs, 1)), steps, rng)
+
+
 def sample_sequence(
-    model: Model, covariates: np.ndarray, domain: int, held: np.ndarray, rng: np.random.Generator
+    model: Model,
+    covariates: np.ndarray,
+    domain: int,
+    regime: int,
+    held: np.ndarray,
+    rng: np.random.Generator,
 ) -> np.ndarray:
     """Rows × modelled channels of one run. `covariates` and `held` have a row for each."""
     burn_in = BURN_IN * model.stride
-    held = np.vstack([np.full((burn_in, model.n_latents), np.nan), held])
+    held = np.vstack([np.full((burn_in, model.n_latents), np.nan), held])[..., None]
     covariates = np.vstack([np.repeat(covariates[:1], burn_in + model.reach, axis=0), covariates])
-    inputs = lagged(model, covariates, 1)
-    return roll_out(model, None, inputs, np.array([domain]), held[..., None], rng)[1][
-        burn_in:, :, 0
-    ]
+    inputs, path = (
+        lagged(model, covariates, 1),
+        regime_paths(model, regime, None, (len(held), 1), rng),
+    )
+    return roll_out(model, None, inputs, np.array([domain]), held, rng, path)[1][burn_in:, :, 0]
 
 
 def sample_rows(

@@ -18,6 +18,16 @@ from undercause.data.windows import (
 )
 from undercause.model.auxiliary import UNKNOWN
 from undercause.model.fitted import Model
+from undercause.model.naming import without_regimes
+
+
+class Track(NamedTuple):
+    """Consecutive steps of the chain of regimes: their `rows`, those that are `fresh` since a
+    sequence begins there, and their `regimes` as far as those are known."""
+
+    rows: np.ndarray
+    fresh: np.ndarray
+    regimes: np.ndarray
 
 
 class Block(NamedTuple):
@@ -28,23 +38,24 @@ class Block(NamedTuple):
     rows: Rows
     runs: np.ndarray
     ends: np.ndarray  # The places in `rows` of the own rows that have a full history.
+    track: Track  # Of all the own rows.
 
     @property
     def places(self) -> np.ndarray:
         """Of the `ends`, in the recording."""
         return self.start + self.ends
 
-    def guessing(self, domains: np.ndarray) -> Rows:
-        """The rows, with these of the recording's domains in place of those that are unknown."""
+    def guessing(self, domains: np.ndarray) -> np.ndarray:
+        """The rows' domains, with these of the recording's in place of those that are unknown."""
         known, guesses = self.rows.domains, domains[self.start : self.own.stop]
-        return self.rows._replace(domains=np.where(known == UNKNOWN, guesses, known))
+        return np.where(known == UNKNOWN, guesses, known)
 
 
 class Stream:
     """What is odd about the data is warned of once, however many chunks or passes it takes."""
 
     def __init__(self, model: Model, data: Data) -> None:
-        self.model, self.data = model, data
+        self.model, (self.data, self.regimes) = model, without_regimes(model, data)
         self.cells = model.observation.aligned(data, model.name)
         self._warned = False
 
@@ -104,7 +115,10 @@ class Stream:
                 window_ends(runs, model.lags),
             )
             rows = Rows(x, covariates, domains, model.stride, first_rows(runs))
-            yield Block(own, part.start, rows, runs, ends[ends >= own.start - part.start])
+            places, sequences = np.arange(own.start, own.stop), data.sequences[own]
+            fresh = (places == 0) | (sequences != data.sequences[places - 1])
+            track = Track(places - part.start, fresh, self.regimes[own])
+            yield Block(own, part.start, rows, runs, ends[ends >= own.start - part.start], track)
         auxiliary.warn_of_far(far)
 
     def whole(self) -> Block:

@@ -18,6 +18,8 @@ from undercause.readers.paths import natural_key
 # Okabe and Ito's colours, which stay apart under every common colour blindness.
 BLUE, SKY, RED = "#0072B2", "#56B4E9", "#D55E00"
 INK, GREY, PALE = "#1f2933", "#69737d", "#eef1f4"
+_BANDS = ("#E69F00", SKY, "#009E73", "#F0E442", "#CC79A7", RED, BLUE, "#999999")
+_MORE_BANDS = ("#882255", "#999933", "#332288", "#000000")  # Paul Tol's.
 TEXT, SMALL = 9, 8  # points
 PANEL, WIDE = 4.4, 9.4  # inches: half and all of the page
 LETTER = 0.068  # inches: the mean width of a small letter
@@ -38,6 +40,10 @@ class Chart:
     width: float
     height: float
     title: str
+
+
+def band_colour(number: int) -> str:
+    return (colours := _BANDS + _MORE_BANDS)[number % len(colours)]
 
 
 def labels(names: Iterable[object], most: int = 22) -> list[str]:

@@ -137,6 +137,14 @@ def lag_evidence(table: pd.DataFrame, chosen: int) -> Chart:
     return Chart(draw, PANEL, 2.9, "The evidence for the number of lags")
 
 
+def regime_evidence(table: pd.DataFrame, chosen: int) -> Chart:
+    def draw(ax: Axes) -> None:
+        _choice(ax, table["held_out"], chosen)
+        tidy(ax, "number of regimes", "gain in held-out log-likelihood a row")
+
+    return Chart(draw, PANEL, 2.9, "The evidence for the number of regimes")
+
+
 def _choice(ax: Axes, evidence: pd.Series, chosen: int) -> None:
     ax.plot(evidence.index, evidence.to_numpy(), "o-", color=BLUE, markersize=4, linewidth=1)
     ax.axvline(chosen, color=RED, linestyle="--", linewidth=1, label=f"chosen: {chosen}")

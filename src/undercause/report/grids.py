@@ -97,8 +97,9 @@ def loadings(findings: Findings) -> chart.Chart:
 def changes(findings: Findings) -> chart.Chart:
     table = findings.diagnosis.changes
     table = _most_unusual(table, table.max(axis=1))
+    y = "" if findings.regimes else "domain"
     title = "How far each latent's mechanism is from the average domain's"
-    return grid(table, title, "distance, in the noise's s.d.", least=1.0, signed=False, y="domain")
+    return grid(table, title, "distance, in the noise's s.d.", least=1.0, signed=False, y=y)
 
 
 def weights(graph: Graph, domains: Sequence[object], values: np.ndarray) -> chart.Chart:

@@ -17,8 +17,8 @@ from undercause.data.subsample import subsample_of
 from undercause.diagnostics.findings import Findings
 from undercause.diagnostics.verdicts import COMMON_DOUBTS, VERDICTS, Doubt
 from undercause.errors import DataWarning, printable
-from undercause.report import checks, diagram, grids, subject, sweeps, traces
-from undercause.report.chart import WIDE, Chart, as_uri
+from undercause.report import checks, diagram, grids, regimes, subject, sweeps, traces
+from undercause.report.chart import WIDE, Chart, as_uri, band_colour
 from undercause.report.summary import (
     counted,
     frame_size,
@@ -27,6 +27,7 @@ from undercause.report.summary import (
     main_channels,
     measure,
     noise_shares,
+    regime_sentences,
     reliable,
     sensors,
 )
@@ -61,14 +62,15 @@ def page(model: subject.Fitted, data: Data) -> str:
         data = subsample_of(data).data
     with _noted() as doubts:
         latents, noise = subject.latents_of(model, data), subject.innovations_of(model, data)
+        bands = subject.regimes_of(model, data)
     charts = _charts_of_fit(model)
     length = traces.CLOSE_UP * findings.recording.stride
     close_up = traces.close_up(latents, data, length)
     faint = list(latents.columns.difference(reliable(findings))) if is_halved(findings) else []
     if subject.in_time(model):
-        charts["latents"] = traces.over_time(latents, data, faint=faint)
+        charts["latents"] = traces.over_time(latents, data, faint=faint, regimes=bands)
         if len(data) > 2 * length and close_up.stop - close_up.start >= checks.FEWEST_ROWS:
-            charts["close_up"] = traces.over_time(latents, data, close_up, faint)
+            charts["close_up"] = traces.over_time(latents, data, close_up, faint, bands)
     else:
         charts["latents"] = traces.by_domain(latents, subject.domains_of(model, data))
     if len(noise.rows) >= checks.FEWEST_ROWS:
@@ -141,7 +143,12 @@ def _charts_of_fit(model: subject.Fitted) -> dict[str, Chart]:
         charts["changes"] = grids.changes(findings)
     if fitted.prior.weights is not None and len(graph.edges):
         charts["weights"] = grids.weights(graph, fitted.auxiliary.domains, fitted.prior.weights)
-    for name, draw in (("n_latents", checks.size_evidence), ("lags", checks.lag_evidence)):
+    if findings.regimes:
+        charts["transitions"] = regimes.transitions(findings.regimes)
+        if len(regimes.edges_by_regime(findings)):
+            charts["regime_edges"] = regimes.edges(findings)
+    draws = (checks.size_evidence, checks.lag_evidence, checks.regime_evidence)
+    for name, draw in zip(("n_latents", "lags", "regimes"), draws, strict=True):
         if (evidence := findings.evidence(name)) is not None:
             charts[draw.__name__] = draw(evidence, findings.choices[name].number)
     return charts
@@ -165,7 +172,12 @@ def _context(model: subject.Fitted, charts: dict[str, Chart]) -> dict[str, Any]:
         "frame_size": (frame_size(findings) or "").replace(" x ", " × "),
         "measure": measure(findings),
         "restarts": findings.restarts,
-        "domains": len(findings.diagnosis.changes),
+        "domains": findings.n_domains,
+        "conditions": "regimes" + " and domains" * (findings.n_domains > 1)
+        if findings.regimes
+        else "domains",
+        "regime_sentences": regime_sentences(findings),
+        "band_colour": band_colour,
         "edges": edges.head(EDGES_MOST).to_dict("records"),
         "edge_count": len(edges),
         "cross_count": len(cross),
@@ -177,6 +189,7 @@ def _context(model: subject.Fitted, charts: dict[str, Chart]) -> dict[str, Any]:
             "arrows": diagram.ARROWS_MOST,
             "channels": grids.CHANNELS_MOST,
             "domains": grids.DOMAINS_MOST,
+            "regime_edges": regimes.EDGES_MOST,
             "weights": grids.WEIGHTS_MOST,
         },
         "images": {name: _image(chart) for name, chart in charts.items()},

@@ -45,7 +45,7 @@ def edges(model: subject.Fitted, *, ax: Axes | None = None) -> Axes:
 def latents(
     model: subject.Fitted, X: Any, *, rows: slice = slice(None), ax: Axes | None = None, **side: Any
 ) -> Axes:
-    """These `rows` of the latents of `X`: over time for TDRL, and by domain for SuaVE.
+    """These `rows` of the latents of `X`: over time and by regime, or by domain for SuaVE.
 
     `side` is `domains`, `sequences` and `covariates`, as in `transform`.
     """
@@ -54,8 +54,10 @@ def latents(
         raise InputError(f"rows must be a slice of the {len(data):,} rows, such as slice(0, 500).")
     z = subject.latents_of(model, data)
     if sequential:
-        return _show(traces.over_time(z, data, rows), ax)
-    return _show(traces.by_domain(z.iloc[rows], subject.domains_of(model, data)[rows]), ax)
+        return _show(traces.over_time(z, data, rows, (), subject.regimes_of(model, data)), ax)
+    return _show(
+        traces.by_domain(z.iloc[rows], subject.domains_of(model, model._labelled(data))[rows]), ax
+    )
 
 
 def loadings(model: subject.Fitted, *, ax: Axes | None = None) -> Axes:

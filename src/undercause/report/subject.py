@@ -10,9 +10,11 @@ from undercause.data.container import Data
 from undercause.data.gaps import split_labels
 from undercause.diagnostics.findings import Findings
 from undercause.errors import InputError
+from undercause.inference.regimes import likeliest_regimes
 from undercause.inference.smoothing import ABSURD
 from undercause.methods.base import Method
 from undercause.model.fitted import Model
+from undercause.model.stream import Stream
 
 STRETCHES, STRETCH = 40, 500
 
@@ -24,6 +26,8 @@ class Fitted(Protocol):
     def _fitted(self) -> Model: ...
 
     def _found(self) -> Findings: ...
+
+    def _labelled(self, data: Data) -> Data: ...
 
     def transform(self, X: Any) -> Any: ...
 
@@ -64,6 +68,11 @@ def latents_of(model: Fitted, data: Data) -> pd.DataFrame:
     z = np.require(ask(data), float, "W")
     z[(z.max(axis=1) > ABSURD) | (z.min(axis=1) < -ABSURD)] = np.nan
     return pd.DataFrame(z, columns=list(findings.graph.latents), copy=False)
+
+
+def regimes_of(model: Fitted, data: Data) -> np.ndarray | None:
+    fitted = model._fitted()
+    return likeliest_regimes(Stream(fitted, data)) if fitted.regimes else None
 
 
 def domains_of(model: Fitted, data: Data) -> np.ndarray:

@@ -10,6 +10,7 @@ from undercause.errors import printable
 
 WIDTH = 100
 EDGES_SHOWN, NAMED = 15, 10
+REGIME_REPEATS = 0.8
 SIGNS = {1: "raises  ", -1: "lowers  ", 0: "mixed  "}
 
 
@@ -20,6 +21,8 @@ def summary(estimator: str, findings: Findings) -> str:
         _latents(findings),
         _edges(findings),
     ]
+    if findings.regimes:
+        sections.append(_regimes(findings, findings.regimes.table))
     if findings.notes:
         sections.append(["Notes", *(_wrap(note, "  - ") for note in findings.notes)])
     return "\n\n".join(
@@ -125,7 +128,7 @@ def _verdicts(findings: Findings) -> list[str]:
 def _fit(estimator: str, findings: Findings) -> list[str]:
     recording, restarts, graph = findings.recording, findings.restarts, findings.graph
     reduction = " after a curved reduction" if findings.curved_reduction else ""
-    domains = counted(len(findings.diagnosis.changes), "domain")
+    domains = counted(findings.n_domains, "domain")
     groups = f"{counted(recording.sequences, 'sequence')} and {domains}"
     if size := frame_size(findings):
         data = f"{counted(recording.rows, 'frame')} of {size} in {groups}"
@@ -162,9 +165,45 @@ def _latents(findings: Findings) -> list[str]:
     else:
         title = "Latents, with the channels that they move most"
         columns["channels"] = [main_channels(findings.loadings[name]) for name in table.index]
+    return [title, *_table(columns)]
+
+
+def _table(columns: dict[str, list[str]]) -> list[str]:
     cells = [[name, *column] for name, column in columns.items()]
     padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in cells]
-    return [title, *("  " + "  ".join(row).rstrip() for row in zip(*padded, strict=True))]
+    return ["  " + "  ".join(row).rstrip() for row in zip(*padded, strict=True)]
+
+
+def regime_sentences(findings: Findings) -> list[str]:
+    """How far the regimes can be believed, if there are any."""
+    if not (regimes := findings.regimes):
+        return []
+    count, sure = len(regimes.table), int((regimes.table["reliability"] >= REGIME_REPEATS).sum())
+    sentences = [
+        f"{sure} of {count} regimes {'repeats' if sure == 1 else 'repeat'} when each half of the "
+        "recording is cut on its own."
+    ]
+    if sure < count:
+        sentences.append(
+            "The others are one of several ways to cut it, or are seen in one half only."
+        )
+    if (rows := round(1 / regimes.weight)) > 1:
+        sentences.append(
+            f"Neighbouring rows are so alike that {rows} of them count as one piece of evidence."
+        )
+    return sentences
+
+
+def _regimes(findings: Findings, table: pd.DataFrame) -> list[str]:
+    moved = findings.diagnosis.changes.iloc[: len(table)]
+    columns = {
+        "": list(map(str, table.index)),
+        "share": [f"{value:.0%}" for value in table["share"]],
+        "mean stay": [counted(round(value), "row") for value in table["dwell"]],
+        "reliability": [f"{value:.2f}" for value in table["reliability"]],
+        "most unusual in": [str(name) for name in moved.idxmax(axis=1)],
+    }
+    return [_wrap(" ".join(["Regimes:", *regime_sentences(findings)])), *_table(columns)]
 
 
 def _edges(findings: Findings) -> list[str]:

@@ -1,11 +1,13 @@
 """The latents themselves, each in a lane of its own: over time, or by domain."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib import dates, ticker
 from matplotlib.axes import Axes
+from matplotlib.patches import Patch
 
 from undercause.data.container import Data
 from undercause.report import chart
@@ -88,7 +90,11 @@ def close_up(latents: pd.DataFrame, data: Data, length: int = CLOSE_UP) -> slice
 
 
 def over_time(
-    latents: pd.DataFrame, data: Data, rows: slice = slice(None), faint: Sequence[str] = ()
+    latents: pd.DataFrame,
+    data: Data,
+    rows: slice = slice(None),
+    faint: Sequence[str] = (),
+    regimes: np.ndarray | None = None,
 ) -> chart.Chart:
     values, (x, kind) = latents.to_numpy()[rows], _clock(data, rows)
     domains = None if data.domains is None else data.domains[rows]
@@ -115,9 +121,39 @@ def over_time(
         if len(breaks) <= SPANS_MOST:
             ax.vlines(x[breaks], *ax.get_ylim(), color=chart.GREY, linewidth=0.5, zorder=1)
         if domains is not None:
-            _shade_domains(ax, x, domains)
+            _shade_domains(ax, x, domains, shaded=regimes is None)
+        if regimes is not None:
+            _band_regimes(ax, x, regimes[rows])
 
-    return chart.Chart(draw, chart.WIDE, _height(values.shape[1]), "The latents over time")
+    height = _height(values.shape[1]) + 0.45 * (regimes is not None)
+    return chart.Chart(draw, chart.WIDE, height, "The latents over time")
+
+
+def _band_regimes(ax: Axes, x: np.ndarray, regimes: np.ndarray) -> None:
+    """Behind the lanes. Where rows crowd together, a band has the regime of its middle row."""
+    edges = np.linspace(x[0], x[-1], int(3 * BUCKETS_PER_INCH * _inches(ax)))
+    own = regimes[np.searchsorted(x, (edges[1:] + edges[:-1]) / 2).clip(0, len(x) - 1)]
+    starts, handles = np.r_[0, _starts(own)], []
+    spans = np.column_stack([edges[starts], np.diff(np.r_[edges[starts], x[-1]])])
+    for regime in np.unique(regimes):
+        style: dict[str, Any] = {
+            "facecolor": chart.band_colour(regime),
+            "alpha": 0.4,
+            "linewidth": 0,
+        }
+        own_spans = spans[own[starts] == regime].tolist()
+        ax.broken_barh(own_spans, (0, 1), transform=ax.get_xaxis_transform(), zorder=0, **style)
+        handles.append(Patch(label=str(regime), **style))
+    ax.legend(
+        handles=[Patch(visible=False, label="regime"), *handles],
+        loc="upper center",
+        bbox_to_anchor=(0.5, -0.42 / (ax.figure.bbox.height / ax.figure.dpi - 1)),
+        ncols=int(1.6 * _inches(ax)),
+        fontsize=chart.SMALL,
+        frameon=False,
+        columnspacing=1,
+        handletextpad=0.3,
+    )
 
 
 def _time_ticks(ax: Axes, kind: str) -> None:
@@ -132,7 +168,7 @@ def _time_ticks(ax: Axes, kind: str) -> None:
         ax.xaxis.set_major_formatter("{x:,.0f}")
 
 
-def _shade_domains(ax: Axes, x: np.ndarray, domains: np.ndarray) -> None:
+def _shade_domains(ax: Axes, x: np.ndarray, domains: np.ndarray, *, shaded: bool) -> None:
     """Shade every other stay in a domain, and name those that are wide enough."""
     starts = np.r_[0, _starts(domains)]
     if len(starts) > SPANS_MOST or len(x) < 2:
@@ -140,7 +176,7 @@ def _shade_domains(ax: Axes, x: np.ndarray, domains: np.ndarray) -> None:
     edges, place = np.r_[x[starts], x[-1]], ax.get_xaxis_transform()
     letters = np.diff(edges) / (x[-1] - x[0]) * _inches(ax) / chart.LETTER
     for i, start in enumerate(starts):
-        if i % 2:
+        if i % 2 and shaded:
             ax.axvspan(edges[i], edges[i + 1], color=chart.PALE, linewidth=0, zorder=0)
         if letters[i] >= min(len(str(domains[start])), 7) + 0.5:
             name, middle = (

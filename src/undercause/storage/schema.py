@@ -14,14 +14,16 @@ import pandas as pd
 from undercause.data.channels import Channels
 from undercause.data.labels import label_text
 from undercause.data.pixels import Pixels
-from undercause.diagnostics.findings import Findings, Recording
+from undercause.diagnostics.findings import Findings, Recording, RegimeFindings
 from undercause.diagnostics.graph import Graph
 from undercause.diagnostics.verdicts import Diagnosis
 from undercause.methods.base import Kinds
 from undercause.methods.suave.checks import DOUBTS as SUAVE_DOUBTS
 from undercause.model.auxiliary import Auxiliary
+from undercause.model.chain import Chain
 from undercause.model.faults import Normal
 from undercause.model.fitted import Model
+from undercause.model.regimes import Regimes
 from undercause.nn import convolutions, densities, flow
 from undercause.nn.perceptron import Dense, Perceptron
 from undercause.observations import reduction, video
@@ -37,8 +39,10 @@ KINDS: Kinds = {
     "model": (
         Model,
         "name observation prior sides=auxiliary lags latent_range noise_centre noise_scale "
-        "stride context",
+        "stride context regimes",
     ),
+    "regimes": (Regimes, "chain levels centres whiteners"),
+    "chain": (Chain, "transitions shares weight"),
     "flow_observation": (FlowObservation, _OBSERVATION),
     "video_observation": (video.VideoObservation, f"{_OBSERVATION} frames=coder"),
     "noisy_observation": (NoisyObservation, "channels space steps states"),
@@ -72,8 +76,9 @@ KINDS: Kinds = {
     "findings": (
         Findings,
         "graph diagnosis loadings domain_vectors history restarts choices recording normal "
-        "curved_reduction variance_explained seed notes",
+        "curved_reduction variance_explained seed notes regimes",
     ),
+    "regime_findings": (RegimeFindings, "table transitions weight graphs"),
     "recording": (
         Recording,
         "rows usable_rows sequences channels modelled_channels pooled_rows=subsampled_rows "

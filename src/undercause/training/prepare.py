@@ -20,6 +20,7 @@ from undercause.data.windows import (
 )
 from undercause.errors import InputError, listing
 from undercause.model.auxiliary import Auxiliary, auxiliary_of
+from undercause.model.chain import Chain
 from undercause.observations.state_space import StateSpace
 from undercause.observations.video import FrameCoder
 from undercause.training.loop import Task
@@ -57,6 +58,18 @@ class Sensing(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Labelling:
+    """Each row's likeliest regime, their chain, and how well each repeats between halves."""
+
+    labels: np.ndarray
+    chain: Chain
+    reliability: np.ndarray | None = None
+
+    def reordered(self, order: np.ndarray) -> "Labelling":
+        return Labelling(np.argsort(order)[self.labels], self.chain.reordered(order))
+
+
+@dataclass(frozen=True)
 class Prepared:
     """`cells` are the standardised channels as they came, with NaN where one is missing. `exact`
     is what the latents are a function of, and `rows` are that, dithered for training.
@@ -79,6 +92,17 @@ class Prepared:
     choices: dict[str, Choice] = field(default_factory=dict)
     video: Video | None = None
     sensing: Sensing = field(default_factory=Sensing)
+    regimes: Labelling | None = None
+
+    @property
+    def n_regimes(self) -> int:
+        return len(self.regimes.chain) if self.regimes else 1
+
+    @property
+    def conditions(self) -> np.ndarray:
+        """Each row's domain in its regime, as in `Model.conditions`."""
+        domains = self.rows.domains
+        return domains * self.n_regimes + self.regimes.labels if self.regimes else domains
 
     @property
     def n_latents(self) -> int:
@@ -129,10 +153,10 @@ class Prepared:
         return space.expected(values.T).T if space and self.sensing.hidden else values
 
     def task(self, values: Any) -> Task:
-        """The training task with these values, rows × variables, in place of the channels."""
-        return Task(
-            self.rows._replace(values=values), self.split.train, self.split.validation, self.lags
-        )
+        """The training task with these values, rows × variables, in place of the channels, and the
+        conditions in place of the domains."""
+        rows = self.rows._replace(values=values, domains=self.conditions)
+        return Task(rows, self.split.train, self.split.validation, self.lags)
 
 
 class Arrangement(NamedTuple):

@@ -32,11 +32,31 @@ def prepare_domains(data: Data) -> Prepared:
         raise InputError(
             "SuaVE needs rows from several domains, and these have no labels. Give each row's "
             "condition with domain= when reading or domains= when fitting, or give covariates=. "
-            "For a single time series, use TDRL."
+            "For one recording that drifts, give segments=; for effects over time, use TDRL."
         )
     data, note = _binned(data, data.covariates)
     prepared = prepare(data, lags=0).noting(note)
     return replace(prepared, auxiliary=replace(prepared.auxiliary, bins=domain_places(prepared)))
+
+
+def in_segments(data: Data, count: int) -> Data:
+    """With each row's place in its recording as its domain, after its own label if it has one.
+
+    A clock that runs on across a gap makes one recording of the sequences on either side.
+    """
+    ends = data.sequences[1:] != data.sequences[:-1]
+    if data.times is not None and data.times.dtype.kind in "Mmiuf":
+        ends &= ~(data.times[1:] > data.times[:-1])
+    if data.domains is not None:
+        ends |= data.domains[1:] != data.domains[:-1]
+    starts = np.flatnonzero(np.r_[True, ends])
+    lengths = np.diff(starts, append=len(data))
+    places = (np.arange(len(data)) - starts.repeat(lengths)) * count // lengths.repeat(lengths)
+    if data.domains is None:
+        return data._replace(domains=places)
+    return data._replace(
+        domains=np.char.add(data.domains.astype(str), np.char.add("/", places.astype(str)))
+    )
 
 
 def large_domains(prepared: Prepared, n_latents: int) -> np.ndarray:

@@ -30,7 +30,7 @@ class AdditivePrior(eqx.Module):
 
     `μ` and `log σ` are linear in the history `x`, and in `max(0, H [x, 1])`. Most rows of `H` make
     a linear spline of one input, and the others are random projections, which let parents interact.
-    Each domain adds a linear term to `μ`, and a constant to `log σ`.
+    Each domain adds a linear term to `μ`, and a constant to `log σ`, and so does each regime.
     """
 
     hidden: Float[np.ndarray, "unit inputs+1"]
@@ -39,6 +39,7 @@ class AdditivePrior(eqx.Module):
     mask: Float[np.ndarray, "latent inputs"]  # 1 for a parent.
     noise: StudentMixture
     same_step: bool = eqx.field(static=True, default=False)  # The inputs begin with the row.
+    n_regimes: int = eqx.field(static=True, default=1)
 
     sequential: ClassVar[bool] = True
     weights: ClassVar[None] = None
@@ -79,10 +80,17 @@ class AdditivePrior(eqx.Module):
         return in_causal_order(draw, windows, self.mask, self.same_step)
 
     def adapted(self, rows: Rows, ends: np.ndarray, adjacency: np.ndarray) -> Self:
-        windows = rows.windows(ends, len(adjacency) - 1)._replace(domains=np.zeros(len(ends), int))
-        usual = replace(self, effects=self.effects.mean(axis=0, keepdims=True))
+        windows = rows.windows(ends, len(adjacency) - 1)
+        by_regime = self.effects.reshape(-1, self.n_regimes, *self.effects.shape[1:])
+        usual = replace(self, effects=by_regime.mean(axis=0))
         mean, log_scale = usual.conditional(windows)
-        own = _domain_effects(windows, windows.values[0] - mean, np.exp(log_scale), usual)
+        own = _domain_effects(
+            windows,
+            windows.values[0] - mean,
+            np.exp(log_scale),
+            usual,
+            np.zeros(self.n_regimes, int),
+        )
         return replace(self, effects=np.concatenate([self.effects, usual.effects + own]))
 
 
@@ -118,8 +126,10 @@ def fit_additive(start: AdditivePrior, windows: Windows, varies: np.ndarray) -> 
     prior = replace(start, output=output, effects=effects)
     for final in (False, True):  # The shared terms and the domains' own take turns.
         mean, log_scale = prior.conditional(windows)
-        if n_domains > 1:
-            own = _domain_effects(windows, z - mean, np.exp(log_scale), start)
+        for groups in (
+            own for own in np.divmod(np.arange(n_domains), start.n_regimes)[::-1] if own.any()
+        ):
+            own = _domain_effects(windows, z - mean, np.exp(log_scale), start, groups)
             effects += own * varies[:, None]
             output[0] += regression.fit(z - prior.conditional(windows)[0]) * (not final)
             mean, log_scale = prior.conditional(windows)
@@ -183,15 +193,20 @@ class _Ridge:
 
 
 def _domain_effects(
-    windows: Windows, errors: np.ndarray, scales: np.ndarray, prior: AdditivePrior
+    windows: Windows,
+    errors: np.ndarray,
+    scales: np.ndarray,
+    prior: AdditivePrior,
+    shared: np.ndarray,
 ) -> Float[np.ndarray, "domain latent inputs+2"]:
     """Each domain's linear term and log scale for these errors, under a Gaussian prior that is as
-    wide, for each latent, as the left-out half of every domain rewards."""
-    mask, n_domains = prior.mask, prior.n_domains
+    wide, for each latent, as the left-out half of every domain rewards. Those with one number in
+    `shared` count as one."""
+    mask, n_domains = prior.mask, shared.max() + 1
     x, (n, inputs) = with_ones(inputs_of(windows, prior.same_step)), mask.shape
     seen = np.column_stack([mask > 0, np.ones(n, bool)])
     units = np.sqrt((scales**2).mean(axis=1))
-    effects, groups = np.zeros((n_domains, n, inputs + 2)), _by_domain(windows.domains)
+    effects, groups = np.zeros((n_domains, n, inputs + 2)), _by_domain(shared[windows.domains])
     grams, crosses = (
         np.zeros((2, n_domains, inputs + 1, inputs + 1)),
         np.zeros((2, n_domains, inputs + 1, n)),
@@ -216,4 +231,4 @@ def _domain_effects(
     sampling = 1 / np.maximum(counts, 1)
     spread = np.maximum((logs**2 - sampling).mean(axis=0), 0)
     effects[..., -1] = logs * spread / (spread + sampling) * (counts > 4)
-    return effects
+    return effects[shared]

@@ -49,7 +49,7 @@ DOUBTS = {
     ),
     "regime": verdicts.Doubt(
         "Its noise changes over long stretches, as if between unlabelled regimes.",
-        "Label the conditions as domains.",
+        "Label the conditions as domains, or look for them with regimes=.",
     ),
     "same step": verdicts.Doubt(
         "Its noise depends on other latents' noise within the same step.",

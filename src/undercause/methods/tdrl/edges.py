@@ -2,7 +2,7 @@
 false discoveries over them all."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -25,6 +25,7 @@ from undercause.training.prepare import Prepared
 MIN_STRENGTH = 0.02  # Among latents, which leak into each other a little.
 MISFIT_LEAST, MISFIT_FLOOR = 0.015, 0.005
 PARENT_LEVEL, ADDED_MOST, ROUNDS_MOST = 0.01, 2, 8
+REGIME_ROWS = 30
 LATENT_ROWS, MEASURED_ROWS, CELLS_MOST = 12_000, 50_000, 4_000_000
 
 
@@ -51,10 +52,7 @@ def temporal_edges(
     An input is a source at a lag. `each` is a `map`.
     """
     (width, n), steps = rules.constraints.forbidden.shape, prepared.lags + 1
-    most = min(MEASURED_ROWS if rules.measured else LATENT_ROWS, CELLS_MOST // (steps * width))
-    ends = stretches_of(prepared.ends, max(most, 2_000) * prepared.rows.stride)
-    ends = ends[:: prepared.rows.stride] if len(ends) > most else ends
-    ends = ends[np.argsort(prepared.rows.domains[ends], kind="stable")]
+    ends = _tested(prepared, prepared.ends, rules)
     data, *peers = (_regressions(prepared, z, ends) for z in fits)
 
     allowed = np.tile(~rules.constraints.forbidden, (steps, 1))
@@ -117,12 +115,61 @@ def temporal_edges(
     return EdgeEvidence(*(part.reshape(shape) for part in parts), conclusive=enough)
 
 
+def regime_edges(
+    prepared: Prepared, latents: np.ndarray, edges: EdgeEvidence, rules: EdgeRules
+) -> tuple[EdgeEvidence, ...]:
+    """The accepted edges, each tested again on the rows of each regime alone."""
+    if prepared.regimes is None:
+        return ()
+    shape, found = edges.accepted.shape, []
+    accepted, strength = (
+        part.reshape(-1, shape[-1]).T for part in (edges.accepted, edges.strength)
+    )
+    parents = [
+        sorted(np.flatnonzero(a).tolist(), key=(-s).take)
+        for a, s in zip(accepted, strength, strict=True)
+    ]
+    floor = MIN_STRENGTH * (not rules.measured) if rules.floor is None else rules.floor
+    for regime in range(prepared.n_regimes):
+        ends = prepared.ends[prepared.regimes.labels[prepared.ends] == regime]
+        holds = np.zeros(shape, bool)
+        if len(ends) < max(REGIME_ROWS, 3 * max(map(len, parents))):
+            found.append(replace(edges, accepted=holds))
+            continue
+        data = _regressions(prepared, latents, _tested(prepared, ends, rules))
+        each = [data.effects(data.fit(data.x[target], own)) for target, own in enumerate(parents)]
+        effects = Effects(*np.stack(each, axis=-1).reshape(-1, *shape))
+        p_value = diluted(effects.p_value, prepared.sensing.information)
+        holds[edges.accepted] = discoveries(p_value[edges.accepted])
+        enough = suffice_for_a_graph(prepared.worth * len(ends) / len(prepared.ends), shape[-1])
+        found.append(
+            replace(
+                edges,
+                accepted=holds & (effects.strength >= floor),
+                strength=effects.strength,
+                p_value=p_value,
+                sign=effects.sign,
+                conclusive=edges.conclusive and enough,
+            )
+        )
+    return tuple(found)
+
+
+def _tested(prepared: Prepared, ends: np.ndarray, rules: EdgeRules) -> np.ndarray:
+    """As many of these as the tests need, in order of condition and then of time."""
+    cells = (prepared.lags + 1) * len(rules.constraints.forbidden)
+    most = min(MEASURED_ROWS if rules.measured else LATENT_ROWS, CELLS_MOST // cells)
+    ends = stretches_of(ends, max(most, 2_000) * prepared.rows.stride)
+    ends = ends[:: prepared.rows.stride] if len(ends) > most else ends
+    return ends[np.argsort(prepared.conditions[ends], kind="stable")]
+
+
 def _regressions(prepared: Prepared, latents: np.ndarray, ends: np.ndarray) -> Regressions:
     rows = prepared.rows
     both = rows._replace(values=np.hstack([latents, rows.covariates]))
     inputs = both.windows(ends, prepared.lags).values.reshape(-1, len(ends))
     thinned = len(ends) > 1 and np.median(np.diff(ends)) >= rows.stride
-    return Regressions(inputs, rows.domains[ends], 1 if thinned else rows.stride)
+    return Regressions(inputs, prepared.conditions[ends], 1 if thinned else rows.stride)
 
 
 def _linear_errors(data: Regressions, n: int) -> np.ndarray:

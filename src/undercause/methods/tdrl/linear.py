@@ -172,4 +172,4 @@ def _newton(errors: np.ndarray, log_scale: np.ndarray) -> np.ndarray:
 def temporal_recipe(prepared: Prepared, settings: FitSettings) -> TemporalRecipe:
     short = len(prepared.ends) < 0.7 * (prepared.runs >= 0).sum()
     kind = {"linear": LinearRecipe, "none": MeasuredRecipe}.get(settings.mixing, TemporalRecipe)
-    return kind(prepared.auxiliary.n_domains, short)
+    return kind(prepared.auxiliary.n_domains * prepared.n_regimes, short)

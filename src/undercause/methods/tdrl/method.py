@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from math import prod
 from typing import ClassVar
 
 import numpy as np
@@ -18,16 +19,18 @@ from undercause.methods.base import Kinds, Method
 from undercause.methods.tdrl import importance
 from undercause.methods.tdrl.additive import AdditivePrior, additive_prior, fit_additive
 from undercause.methods.tdrl.checks import DOUBTS, is_filtered, temporal_evidence
-from undercause.methods.tdrl.edges import EdgeRules, temporal_edges
+from undercause.methods.tdrl.edges import EdgeRules, regime_edges, temporal_edges
 from undercause.methods.tdrl.fallback import dynamic_or_sources
 from undercause.methods.tdrl.lags import choose_lags
 from undercause.methods.tdrl.latents import Answer, Dynamics, Ties, plain_answer, sparsest_answer
 from undercause.methods.tdrl.linear import LinearRecipe, SourceRecipe, prior_sample, temporal_recipe
 from undercause.methods.tdrl.objective import TemporalRecipe
 from undercause.methods.tdrl.prior import REFIT, DomainEffects, TemporalPrior, fit_prior
+from undercause.methods.tdrl.regimes import check_rows, final_regimes, with_regimes
 from undercause.methods.tdrl.stride import choose_stride
 from undercause.model.fitted import Model
 from undercause.model.protocols import Prior
+from undercause.model.regimes import Regimes
 from undercause.training.prepare import Prepared, prepare
 from undercause.training.progress import Progress
 from undercause.training.restarts import Search, run_restarts
@@ -53,6 +56,7 @@ class TDRLMethod(Method[Dynamics]):
     same_step: bool
     knowledge: Knowledge
     trainer: Trainer = Trainer()
+    n_regimes: int | None = 1
 
     name: ClassVar = "TDRL"
     doubts: ClassVar = DOUBTS
@@ -61,8 +65,8 @@ class TDRLMethod(Method[Dynamics]):
             TemporalPrior,
             "warp networks noise effects trend unit mask varies same_step",
         ),
-        "domain_effects": (DomainEffects, "table"),
-        "additive_prior": (AdditivePrior, "hidden output effects mask noise same_step"),
+        "domain_effects": (DomainEffects, "table regimes"),
+        "additive_prior": (AdditivePrior, "hidden output effects mask noise same_step n_regimes"),
     }
 
     @property
@@ -101,7 +105,9 @@ class TDRLMethod(Method[Dynamics]):
                 f"n_changing={changing!r} and n_observation={self.n_observation} ask for "
                 f"more than the {prepared.n_latents} latents that there are in all."
             )
-        if special and prepared.auxiliary.n_domains == 1:
+        if self.n_regimes != 1:
+            check_rows(prepared, self.n_regimes)
+        elif special and prepared.auxiliary.n_domains == 1:
             prepared = prepared.noting(
                 "Changing or observation latents were asked for, but the data have one domain. "
                 "Label the conditions with domains=."
@@ -116,7 +122,10 @@ class TDRLMethod(Method[Dynamics]):
         return prepared.with_steps(lags.number, prepared.rows.stride).choosing(lags=lags)
 
     def search(self, prepared: Prepared, progress: Progress) -> Search:
-        return dynamic_or_sources(prepared, self.settings, progress)
+        search = partial(dynamic_or_sources, settings=self.settings, progress=progress)
+        if self.n_regimes == 1:
+            return search(prepared)
+        return with_regimes(search, prepared, self.n_regimes, self.settings, progress)
 
     def latents(self, search: Search, rows: np.ndarray, progress: Progress) -> np.ndarray:
         plain = isinstance(search.recipe, SourceRecipe)  # It has no prior to ask.
@@ -155,7 +164,8 @@ class TDRLMethod(Method[Dynamics]):
         if ties := found.best.ties:  # An edge within a step is no surer than its ends.
             doubted = ties.same_step_rival | ties.rotated_rival
             oriented[0, : len(doubted)] &= ~(doubted | doubted[:, None]) | required[: len(doubted)]
-        return replace(edges, changes=changes, oriented=oriented)
+        edges = replace(edges, changes=changes, oriented=oriented)
+        return replace(edges, in_regimes=regime_edges(prepared, found.latents, edges, rules))
 
     def prior(self, found: Dynamics, edges: EdgeEvidence, progress: Progress) -> Prior:
         task, n = found.prepared.task(found.latents), len(found.roles)
@@ -163,10 +173,14 @@ class TDRLMethod(Method[Dynamics]):
         parts = (edges.accepted[1 - same_step :, :n], edges.accepted[:, n:])
         mask = np.vstack([part.reshape(-1, n) for part in parts]).T
         varies = (found.roles != importance.FIXED) | (self.n_changing is None)
+        shape = (found.prepared.auxiliary.n_domains, found.prepared.n_regimes)
         if isinstance(found.search.recipe, LinearRecipe):
-            start = additive_prior(mask, task.rows.n_domains, self.settings.rng(REFIT), same_step)
-            return fit_additive(start, prior_sample(task), varies)
-        return fit_prior(task, mask, varies, self.settings, progress)
+            start = additive_prior(mask, prod(shape), self.settings.rng(REFIT), same_step)
+            return fit_additive(replace(start, n_regimes=shape[1]), prior_sample(task), varies)
+        return fit_prior(task, mask, varies, shape, self.settings, progress)
+
+    def regimes(self, found: Dynamics, prior: Prior) -> Regimes | None:
+        return final_regimes(found, prior)
 
     def check(self, found: Dynamics, edges: EdgeEvidence, model: Model) -> Evidence:
         return temporal_evidence(found, model.prior, np.asarray(edges.accepted.any(axis=(0, 1))))

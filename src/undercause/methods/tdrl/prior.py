@@ -33,27 +33,37 @@ class DomainEffects(eqx.Module):
     """The change factors of Yao and others (2022), as a column of parameters for each domain.
 
     It holds a short vector θ that the networks read, and for each latent a log noise scale, and a
-    linear read-out `w · (history, 1)` that is added to its mean.
+    linear read-out `w · (history, 1)` that is added to its mean. A regime's column is added to
+    the domain's, so that a regime is known in a domain that never showed it.
     """
 
     table: Float[Array, "parameter domain"]
+    regimes: Float[Array, "parameter regime"] | None = None
+
+    @property
+    def n_regimes(self) -> int:
+        return 1 if self.regimes is None else self.regimes.shape[1]
 
     def __call__(self, history: Array, domains: Array) -> tuple[Array, Array, Array]:
         """θ, and each latent's read-out and log scale. `history` may differ by latent."""
         history = with_ones(history)
-        own = take_columns(self.table, domains)
+        own = take_columns(self.table, domains // self.n_regimes)
+        if self.regimes is not None:
+            own = own + take_columns(self.regimes, domains % self.n_regimes)
         per_latent = own[VECTOR_SIZE:].reshape(-1, history.shape[-2] + 1, len(domains))
         return own[:VECTOR_SIZE], (per_latent[:, 1:] * history).sum(axis=1), per_latent[:, 0]
 
     def decayed(self) -> "DomainEffects":
         """All of it decays: domains are alike unless the data say otherwise."""
-        return DomainEffects(np.ones(self.table.shape))
+        return jax.tree.map(lambda part: np.ones(part.shape), self)
 
     @classmethod
-    def start(cls, n: int, inputs: int, n_domains: int, rng: np.random.Generator) -> Self:
+    def start(
+        cls, n: int, inputs: int, n_domains: int, rng: np.random.Generator, n_regimes: int = 1
+    ) -> Self:
         table = np.zeros((VECTOR_SIZE + n * (inputs + 2), n_domains))
         table[:VECTOR_SIZE] = 0.1 * rng.normal(size=(VECTOR_SIZE, n_domains))
-        return cls(table)
+        return cls(table, cls.start(n, inputs, n_regimes, rng).table if n_regimes > 1 else None)
 
 
 class TemporalPrior(eqx.Module):
@@ -80,7 +90,7 @@ class TemporalPrior(eqx.Module):
 
     @property
     def n_domains(self) -> int:
-        return self.effects.table.shape[1]
+        return self.effects.table.shape[1] * self.effects.n_regimes
 
     def conditional(self, windows: Windows) -> tuple[Array, Array]:
         """`μ` and `log σ`."""
@@ -120,11 +130,19 @@ class TemporalPrior(eqx.Module):
 
     def adapted(self, rows: Rows, ends: np.ndarray, adjacency: np.ndarray) -> Self:
         column = new_domain(self, rows, ends, len(adjacency) - 1)
-        return replace(self, effects=DomainEffects(np.hstack([self.effects.table, column])))
+        return self.with_table(np.hstack([self.effects.table, column]))
+
+    def with_table(self, table: Array) -> Self:
+        return replace(self, effects=replace(self.effects, table=table))
 
 
 def temporal_prior(
-    sample: Windows, mask: np.ndarray, varies: np.ndarray, n_domains: int, rng: np.random.Generator
+    sample: Windows,
+    mask: np.ndarray,
+    varies: np.ndarray,
+    n_domains: int,
+    rng: np.random.Generator,
+    n_regimes: int = 1,
 ) -> TemporalPrior:
     """A prior that starts as the least-squares autoregression on each latent's parents."""
     same_step = mask.shape[1] > len(history_of(sample))
@@ -139,7 +157,7 @@ def temporal_prior(
         smooth_leaky_relu(n, rng),
         perceptron(inputs + VECTOR_SIZE + 1, 16, 2, rng, n),
         student_mixture(n),
-        DomainEffects.start(n, inputs, n_domains, rng),
+        DomainEffects.start(n, inputs, n_domains, rng, n_regimes),
         trend,
         unit,
         mask.astype(float),
@@ -149,11 +167,17 @@ def temporal_prior(
 
 
 def fit_prior(
-    task: Task, mask: np.ndarray, varies: np.ndarray, settings: FitSettings, progress: Progress
+    task: Task,
+    mask: np.ndarray,
+    varies: np.ndarray,
+    shape: tuple[int, int],
+    settings: FitSettings,
+    progress: Progress,
 ) -> TemporalPrior:
-    """Maximum likelihood on the latents of `task`, whose encoder is frozen."""
+    """Maximum likelihood on the latents of `task`, whose encoder is frozen. The `shape` is the
+    number of domains and of regimes."""
     sample, rng = task.rows.windows(spread(task.train, 20_000), task.lags), settings.rng(REFIT)
-    start = temporal_prior(sample, mask, varies, task.rows.n_domains, rng)
+    start = temporal_prior(sample, mask, varies, shape[0], rng, shape[1])
     steps = int(np.clip(round(len(task.train) / 20, -2), 600, 3_000))
     steps = min(steps, settings.max_steps or steps)
     progress.plan("refitting on the graph", steps)
@@ -174,7 +198,7 @@ class NewDomain(eqx.Module):
     precision: Array
 
     def log_prob(self, windows: Windows) -> Array:
-        prior = replace(jax.tree.map(fixed, self.prior), effects=DomainEffects(self.column))
+        prior = jax.tree.map(fixed, self.prior).with_table(self.column)
         return prior.noise_and_log_prob(windows)[1]
 
     def score(self, windows: Windows) -> Array:
@@ -185,8 +209,7 @@ class NewDomain(eqx.Module):
 def new_domain(prior: TemporalPrior, rows: Rows, ends: np.ndarray, lags: int) -> np.ndarray:
     """Its column of effects. Each latent gets as much leeway as left-out blocks of rows reward."""
     table, n = prior.effects.table, len(prior.mask)
-    centre, rows = table.mean(axis=1, keepdims=True), rows._replace(domains=0 * rows.domains)
-    single = replace(prior, effects=DomainEffects(centre))
+    single = prior.with_table(centre := table.mean(axis=1, keepdims=True))
 
     def fit(leeways: np.ndarray, seen: np.ndarray) -> NewDomain:
         each = np.repeat(leeways, (len(table) - VECTOR_SIZE) // n)

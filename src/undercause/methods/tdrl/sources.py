@@ -46,7 +46,8 @@ def signals_stand_out(prepared: Prepared) -> bool:
 def independent_sources(prepared: Prepared, settings: FitSettings, progress: Progress) -> Search:
     """With context, a source and its shifted copies fill more principal axes than there are
     latents, and a cut through them blends the copies. So twice as many axes are unmixed."""
-    n, recipe = prepared.n_latents, SourceRecipe(prepared.auxiliary.n_domains, False)
+    n = prepared.n_latents
+    recipe = SourceRecipe(prepared.auxiliary.n_domains * prepared.n_regimes, False)
     width, views = min(2 * n, rank_of(prepared)) if prepared.context else n, None
     if width > n:
         axes = _source_axes(prepared, width, settings.rng(WIDENING))
