@@ -4,10 +4,12 @@ from collections.abc import Callable
 from functools import partial
 
 from benchmarks import (
+    experiments,
     imperfect,
     mixed_recordings,
     networks,
     noisy,
+    priors,
     real_use,
     real_verdicts,
     recordings,
@@ -44,6 +46,19 @@ PROBLEMS: dict[str, Callable[[int], dict[str, float]]] = {
     **{name: partial(regimes.recorded, name) for name in regimes.RECORDINGS},
     "one-regime": regimes.one_regime,
     "scale-regimes": regimes.growth,
+    **{name: partial(experiments.recovery, *own) for name, own in experiments.SIMULATORS.items()},
+    **{f"like-{kind}": partial(experiments.like_conditions, kind) for kind in experiments.LIKE},
+    "tunnel-experiment": experiments.light_tunnel,
+    "sachs-targets": experiments.sachs,
+    **{
+        f"priors-{draws}-{mixing}-{count}": partial(priors.ablation, draws, mixing, count)
+        for draws in ("even", "bell")
+        for mixing in ("paper", "skewed")
+        for count in (10, 30)
+    },
+    "trees-constant": partial(recovery.trees, 3, "paper", "none", changing_weights=False),
+    "trees-first-edge": partial(recovery.trees, 3, "paper", "none", changing_weights="first_edge"),
+    "trees-10-domains": partial(recovery.trees, 3, "paper", "none", n_domains=10),
     "blob": video.blob,
     **{f"cartpole-{v}": partial(video.cartpole, v) for v in ("gravity", "mass", "noise")},
     "cartpole-elbo": video.elbo,

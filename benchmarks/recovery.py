@@ -21,9 +21,9 @@ def temporal(name: str, seed: int, **options: Any) -> dict[str, float]:
     }
 
 
-def trees(n_latents: int, mixing: str, anchor: str, seed: int) -> dict[str, float]:
+def trees(n_latents: int, mixing: str, anchor: str, seed: int, **options: Any) -> dict[str, float]:
     truth = uc.datasets.simulate(
-        "trees", random_state=seed, n_latents=n_latents, mixing=mixing, anchor=anchor
+        "trees", random_state=seed, n_latents=n_latents, mixing=mixing, anchor=anchor, **options
     )
     model = uc.SuaVE(n_latents, reference=0 if anchor == "reference" else None, random_state=seed)
     seconds = timed_fit(model, truth.data)

@@ -20,6 +20,7 @@ from benchmarks.imperfect import BURN_IN, LATENTS
 from undercause.datasets.mixings import leaky, observe
 
 UNLABELLED = -1
+PEER_ROWS = 24_000  # As many as the search for regimes takes.
 
 
 class Switching(NamedTuple):
@@ -104,11 +105,12 @@ def gaussian_hmm(problem: Switching, seed: int) -> np.ndarray:
     from hmmlearn.hmm import GaussianHMM
 
     logging.getLogger("hmmlearn").setLevel(logging.ERROR)
-    x, lengths = problem.data.values[:120_000], np.bincount(problem.data.sequences[:120_000])
-    centre, scale = x.mean(axis=0), x.std(axis=0)
-    peer = GaussianHMM(problem.count, "full", n_iter=100, random_state=seed)
-    peer.fit((x - centre) / scale, lengths)
-    return peer.predict((problem.data.values - centre) / scale, np.bincount(problem.data.sequences))
+    x, lengths = problem.data.values[:PEER_ROWS], np.bincount(problem.data.sequences[:PEER_ROWS])
+    x, peer = (
+        (x - x.mean(axis=0)) / x.std(axis=0),
+        GaussianHMM(problem.count, "full", n_iter=100, random_state=seed),
+    )
+    return peer.fit(x, lengths).predict(x, lengths)
 
 
 def agreement(true: np.ndarray, found: np.ndarray) -> tuple[float, float]:
@@ -124,7 +126,7 @@ def _figures(problem: Switching, model: uc.TDRL, seed: int) -> dict[str, Any]:
     return {
         "score": ari,
         "accuracy": accuracy,
-        "hmm": agreement(problem.regimes, gaussian_hmm(problem, seed))[0],
+        "hmm": agreement(problem.regimes[:PEER_ROWS], gaussian_hmm(problem, seed))[0],
         "reliability": model.regimes_["reliability"].mean(),
         "regimes": model.n_regimes_,
         "seconds": seconds,

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 import undercause as uc
-from benchmarks import imperfect, noisy, regimes
+from benchmarks import experiments, imperfect, noisy, regimes
 from benchmarks.common import timed_fit
 from benchmarks.problems import PROBLEMS
 from benchmarks.runner import RESULTS, results
@@ -51,6 +51,7 @@ def imperfect_table(names: Iterable[str], seeds: range, fresh: bool) -> pd.DataF
     figures = pd.concat(tables).drop(columns=["stride", "peak_mb"], errors="ignore")
     means = ("mcc", "ceiling", "row_mcc", "fastica_mcc", "pair_f1", "filled_rmse", "seconds")
     means += ("score", "accuracy", "hmm", "reliability", "regimes")
+    means += ("mpc", "fastica_mpc", "shd", "targets_right", "ranked_first", "shift_first")
     return figures.groupby(level=0, sort=False).agg(
         {c: "mean" if c in means else "sum" for c in figures}
     )
@@ -94,7 +95,12 @@ def main(seeds: int, first_seed: int, imperfect_seeds: int, fresh: bool) -> None
         f"most edges where there are none    {posed['found'][posed['true'] == 0].max():4.0f}"
     )
     fewer = min(imperfect_seeds, SLOW_SEEDS)
-    for module, count in ((imperfect, imperfect_seeds), (noisy, fewer), (regimes, fewer)):
+    for module, count in (
+        (experiments, fewer),
+        (imperfect, imperfect_seeds),
+        (noisy, fewer),
+        (regimes, fewer),
+    ):
         table = imperfect_table(module.SIMULATORS, range(400, 400 + count), fresh)
         click.echo(table.round(3).to_string())
 

@@ -47,7 +47,7 @@ def test_chunks_change_neither_results_nor_warnings(plant_model, awkward, monkey
 @pytest.mark.parametrize("rows", [1, 7])
 def test_a_stream_has_the_windows_and_domains_of_the_whole(plant_model, awkward, monkeypatch, rows):
     model, data = plant_model._fitted(), awkward._take(np.arange(380, 560))
-    _, _, whole, runs, ends = Stream(model, data).whole()
+    _, _, whole, runs, ends, _ = Stream(model, data).whole()
     monkeypatch.setattr(mapped, "CHUNK_CELLS", 6 * rows)
     scores = plant_model.score_samples(data)
     np.testing.assert_array_equal(np.flatnonzero(~np.isnan(scores)), ends)

@@ -253,3 +253,10 @@ def test_suave_follows_one_drifting_recording():
     assert (np.diff(np.abs(model.weights_[::2, 0, 1])) > 0).all()
     with pytest.raises(uc.InputError, match="segments=1"):
         uc.SuaVE(2, segments=1).fit(x)
+
+
+def test_regimes_can_be_compared(model, truth, names, loud):
+    with pytest.warns(uc.FitWarning, match="too small"):
+        table = model.compare(truth.x, f"regime {1 - loud}").set_index(["variable", "aspect"])
+    assert table["change"][names[2], "noise"] == pytest.approx(np.log(3), abs=0.1)
+    assert table["rank"][names[0], "level"] == 3

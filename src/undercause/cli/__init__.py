@@ -3,7 +3,7 @@
 import click
 
 from undercause import __version__
-from undercause.cli.applying import adapt, report, score, transform
+from undercause.cli.applying import adapt, compare, report, score, transform
 from undercause.cli.console import Commands
 from undercause.cli.demo import demo
 from undercause.cli.fit import fit
@@ -15,7 +15,7 @@ from undercause.cli.simulate import simulate
 
 @click.group(
     cls=Commands,
-    commands=[fit, inspect, transform, score, forecast, adapt, report, simulate, demo],
+    commands=[fit, inspect, transform, score, forecast, adapt, compare, report, simulate, demo],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="undercause")

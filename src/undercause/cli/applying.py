@@ -1,4 +1,4 @@
-"""The commands that apply a saved model to files: transform, score, adapt and report."""
+"""The commands that apply a saved model to files: transform, score, adapt, compare and report."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -140,8 +140,33 @@ def adapt(model: Path, files: tuple[str, ...], out: Path, force: bool, **flags: 
         adapted.save(folder / out.name)
     say(f"Wrote {out}")
     moved = adapted.diagnosis_.changes.iloc[-1]
-    click.echo("How far each mechanism is from the average domain's, in units of its noise:")
+    click.echo(
+        "How far each mechanism is from the control's or the average, in units of its noise:"
+    )
     click.echo(moved.rename(printable).to_string(float_format="{:.2f}".format))
+
+
+@click.command()
+@click.option(
+    "--baseline", metavar="LABEL", help="The domain to measure from.  [default: the control]"
+)
+@click.option("--on", default="latents", show_default=True, help="latents or channels.")
+@model_and_files("OUT.csv")
+def compare(model: Path, files: tuple[str, ...], out: Path, force: bool, **flags: Any) -> None:
+    """Write what differs between each domain and a baseline, with intervals.
+
+    MODEL and the files are as in transform. The model need not know the labels: --domain names a
+    column of them, and --domain file makes each file a domain.
+    """
+    from undercause.cli.tables import write_csv
+    from undercause.report.summary import differences
+
+    fitted, data = load_and_read(model, files, out, force, flags, ".csv")
+    table = fitted.compare(data, flags["baseline"], on=flags["on"])
+    with staged(out.parent, out.name, force=force) as folder:
+        write_csv(table, folder / out.name)
+    say(f"Wrote {len(table)} rows to {out}")
+    click.echo(differences(table))
 
 
 @click.command()

@@ -142,6 +142,13 @@ def _pair(text: str) -> list[str]:
     return pair
 
 
+def _target(text: str) -> tuple[str, str]:
+    label, _, name = (part.strip() for part in text.rpartition("="))
+    if not (label and name):
+        raise ValueError(f"{text!r} is not DOMAIN=NAME. Repeat the flag for more targets.")
+    return label, name
+
+
 def _pairs(help: str) -> dict[str, Any]:
     return {"type": _pair, "multiple": True, "metavar": "SOURCE,TARGET", "help": help}
 
@@ -162,6 +169,16 @@ _ESTIMATOR_FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
         {"type": int, "metavar": "N", "help": "Latents that depend on the domain, not the past."},
     ),
     "reference": ("--reference", {"metavar": "LABEL", "help": "SuaVE: a domain without edges."}),
+    "control": ("--control", {"metavar": "LABEL", "help": "SuaVE: the untreated domain."}),
+    "targets": (
+        "--targets",
+        {
+            "type": _target,
+            "multiple": True,
+            "metavar": "DOMAIN=NAME",
+            "help": "With --control: the latent that a domain hits.",
+        },
+    ),
     "segments": (
         "--segments",
         {"type": int, "metavar": "N", "help": "SuaVE: cut each recording into N domains."},
@@ -206,6 +223,8 @@ def build_estimator(flags: Mapping[str, Any], **defaults: Any) -> "Estimator":
     use_compilation_cache()
     estimator: Estimator = resolve_name(_MODELS[flags["model"]])()
     given = {name: flags[name] for name in _ESTIMATOR_FLAGS if flags[name] not in (None, ())}
+    if pairs := given.get("targets"):
+        given["targets"] = {label: [n for own, n in pairs if own == label] for label, _ in pairs}
     for name in given.keys() - estimator.get_params().keys():
         raise click.UsageError(
             f"{_ESTIMATOR_FLAGS[name][0]} does not apply to --model {flags['model']}."

@@ -15,7 +15,7 @@ from undercause.data.units import declared
 from undercause.errors import InputError, listing
 
 _PER_ROW = ("values", "sequences", "domains", "times", "covariates")
-_CARRIED = ("notes", "read_options", "origin", "set_aside", "_angles")
+_CARRIED = ("notes", "read_options", "origin", "set_aside", "_angles", "_codes")
 
 
 class Data:
@@ -59,6 +59,7 @@ class Data:
         set_aside: Mapping[str, np.ndarray] | None = None,
         units: Mapping[str, str] | Iterable[str] | None = None,
         _angles: Iterable[str] = (),
+        _codes: Mapping[str, str] | None = None,
         _finite: bool = False,
     ) -> None:
         self.values: np.ndarray = as_values(values, "X")
@@ -102,6 +103,8 @@ class Data:
         self.units: dict[str, str] = _units(units, self.channels, self._columns)
         # Channels whose format makes them joint angles, to which a whole turn makes no difference.
         self._angles = frozenset(_angles)
+        # For domains from 0/1 columns: each label's name, by its code such as "1/0/1".
+        self._codes = dict(_codes or {})
 
     @property
     def _columns(self) -> set[str]:
@@ -159,7 +162,7 @@ class Data:
     def select(self, sequences: Any = None, domains: Any = None) -> "Data":
         """The rows with these labels, in their order here. Each argument is a label or several."""
         keep = _among(self.sequences, sequences, "sequence", len(self))
-        keep &= _among(self.domains, domains, "domain", len(self))
+        keep &= _among(self.domains, domains, "domain", len(self), self._codes)
         if not keep.any():
             raise InputError("No row has both one of these sequences and one of these domains.")
         rows = np.flatnonzero(keep)
@@ -235,7 +238,13 @@ def _covariates(covariates: Any, rows: int) -> np.ndarray | None:
     return array.reshape(rows, -1) if array.size else None
 
 
-def _among(labels: np.ndarray | None, wanted: Any, what: str, rows: int) -> np.ndarray:
+def _among(
+    labels: np.ndarray | None,
+    wanted: Any,
+    what: str,
+    rows: int,
+    codes: Mapping[str, str] | None = None,
+) -> np.ndarray:
     if wanted is None:
         return np.ones(rows, dtype=bool)
     if labels is None:
@@ -243,7 +252,7 @@ def _among(labels: np.ndarray | None, wanted: Any, what: str, rows: int) -> np.n
     single = isinstance(wanted, str | bytes) or not isinstance(wanted, Iterable)
     asked = [wanted] if single else list(wanted)
     distinct = np.sort(list(label_counts(labels)))
-    places = list(map(LabelIndex(distinct.tolist()).find, asked))
+    places = list(map(LabelIndex(distinct.tolist(), codes).find, asked))
     if unknown := [label for label, place in zip(asked, places, strict=True) if place is None]:
         raise InputError(f"There is no {what} {listing(unknown)}. Choose from {listing(distinct)}.")
     chosen = distinct[np.array(places, int)]

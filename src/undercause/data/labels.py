@@ -1,7 +1,7 @@
 """A label for each of very many rows, without a Python object or a sort for each."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -76,10 +76,14 @@ def label_text(label: object) -> str:
 
 class LabelIndex:
     """Finds labels by their text, since a file cannot tell 3 from "3"; or else by their meaning,
-    since truth values are kept as 0 and 1, and dates in whichever spelling they came in."""
+    since truth values are kept as 0 and 1, and dates in whichever spelling they came in. `codes`
+    are other texts for some of them."""
 
-    def __init__(self, labels: Sequence[object]) -> None:
+    def __init__(self, labels: Sequence[object], codes: Mapping[str, str] | None = None) -> None:
         self._texts = {label_text(label): place for place, label in enumerate(labels)}
+        self._texts = {
+            c: self._texts[n] for c, n in (codes or {}).items() if n in self._texts
+        } | self._texts
 
     def find(self, label: object) -> int | None:
         text = label_text(label)

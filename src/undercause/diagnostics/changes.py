@@ -12,14 +12,16 @@ from undercause.model.regimes import regime_names
 FACTORS_MOST = 4
 
 
-def domain_moves(prior: Prior, sample: Windows, n_regimes: int = 1) -> np.ndarray:
+def domain_moves(
+    prior: Prior, sample: Windows, n_regimes: int = 1, control: int | None = None
+) -> np.ndarray:
     """`[domain, mean or log scale, latent, row]`: each domain's mechanisms on the same histories.
 
-    Values are departures from the average domain, with means in units of the noise. Regimes come
-    first, each averaged over the domains, and then a lone domain is left out.
+    Values are departures from the `control` or else the average domain, with means in units of the
+    noise. Regimes come first, each averaged over the domains, and then a lone domain is left out.
     """
     shared = under_each_domain(prior.conditional, sample, range(prior.n_domains)).swapaxes(0, 1)
-    average = shared.mean(axis=0)
+    average = shared.mean(axis=0) if control is None else shared[control]
     moves = shared - average
     moves[:, 0] /= np.sqrt(np.exp(2 * average[1]).mean(axis=1, keepdims=True))
     if n_regimes == 1:

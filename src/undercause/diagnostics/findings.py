@@ -60,6 +60,8 @@ class Findings:
     seed: int
     notes: list[str]
     regimes: RegimeFindings | None = None
+    control: str | int | None = None
+    targets: Sequence[tuple[str | int, tuple[str, ...]]] = ()  # Of each other domain.
 
     @property
     def n_domains(self) -> int:

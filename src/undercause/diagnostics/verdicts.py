@@ -76,13 +76,26 @@ class Evidence:
     unsure: np.ndarray | None = None  # The latents that the sensors' noise hides in a row.
 
 
+@dataclass(frozen=True)
+class Advice:
+    """A next step in words, and the estimator's arguments that take it, if any do."""
+
+    text: str
+    settings: dict[str, Any] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return self.text
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Diagnosis:
     """`latents` has a verdict and its evidence for each latent. `changes` is domains × latents:
-    how far each mechanism is from the average domain's, in standard deviations of its noise."""
+    how far each mechanism is from the control's or else the average domain's, in standard
+    deviations of its noise. `advice` has up to three next steps."""
 
     latents: pd.DataFrame
     changes: pd.DataFrame
+    advice: tuple[Advice, ...] = ()
 
     def __repr__(self) -> str:
         counts = self.latents["verdict"].value_counts()

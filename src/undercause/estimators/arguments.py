@@ -1,10 +1,11 @@
 """Check an estimator's arguments."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from undercause.data.limits import check_limit
 from undercause.diagnostics.knowledge import Knowledge, Pairs
@@ -53,6 +54,18 @@ def _pairs(name: str, value: Any) -> Pairs:
     if not all(isinstance(item, list | tuple | np.ndarray) and len(item) == 2 for item in items):
         raise InputError(f"{name}={value!r} must be pairs of names, as in [('source', 'target')].")
     return tuple((str(source), str(target)) for source, target in items)
+
+
+def targets(value: Any) -> tuple[tuple[Any, tuple[str, ...]], ...]:
+    """Each label, with the names of what it hits. One whose target is None is left to the fit."""
+    if isinstance(value, pd.Series):
+        value = value.to_dict()
+    if isinstance(value, Mapping | None):
+        given = {label: own for label, own in (value or {}).items() if own is not None}
+        lists = [own if isinstance(own, list | tuple) else [own] for own in given.values()]
+        if all(isinstance(name, str) and name for own in lists for name in own):
+            return tuple(zip(given, map(tuple, lists), strict=True))
+    raise InputError(f"targets={value!r} must map domains to names, as in {{'u0126': 'mek'}}.")
 
 
 def switch(name: str, value: Any) -> bool:

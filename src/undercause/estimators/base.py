@@ -24,7 +24,7 @@ from undercause.data.subsample import subsample_of
 from undercause.data.wild import without_wild_cells
 from undercause.diagnostics.findings import Findings
 from undercause.errors import FitWarning, InputError
-from undercause.estimators import arguments, scenario, streaming
+from undercause.estimators import arguments, comparing, scenario, streaming
 from undercause.files import destination, write_atomically
 from undercause.inference.domains import likeliest_domains
 from undercause.inference.regimes import likeliest_regimes
@@ -265,6 +265,28 @@ class Estimator(TransformerMixin, BaseEstimator, ABC):
         return pd.concat(
             streaming.fault_tables(model, self._findings, data, false_alarms), ignore_index=True
         )
+
+    def compare(
+        self,
+        X: Any,
+        baseline: Any = None,
+        *,
+        domains: Any = None,
+        sequences: Any = None,
+        covariates: Any = None,
+        on: str = "latents",
+    ) -> pd.DataFrame:
+        """What differs between each domain of `X` and the `baseline`, which is else the control.
+
+        Each variable has a row for its `level`, its `noise` (the logarithm of a ratio) and its
+        `mechanism` (its offset, or its slope on the cause named in `through`). `low` and `high` end
+        a 95% interval, and `q_value` controls false discoveries over the table. Rank 1 is the
+        variable whose own mechanism changed most. `on="channels"` compares the channels.
+        """
+        model = self._fitted()
+        data, _ = gather(X, domains=domains, sequences=sequences, covariates=covariates)
+        data = self._labelled(data) if data.domains is None else data
+        return comparing.compare(model, self._findings, data, baseline, on)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The latents' names."""

@@ -236,9 +236,10 @@ def adapted(model: Model, findings: Findings, data: Data, label: Any) -> tuple[M
 
     other = replace(model, auxiliary=auxiliary, prior=prior)
     moves = changes.domain_moves(
-        prior, rows.windows(spread(ends, 500), model.lags), model.n_regimes
+        prior, rows.windows(spread(ends, 500), model.lags), model.n_regimes, auxiliary.control
     )
-    moves[-other.n_domains :] -= moves[-other.n_domains : -1].mean(axis=0)
+    if auxiliary.control is None:
+        moves[-other.n_domains :] -= moves[-other.n_domains : -1].mean(axis=0)
     index = changes.domain_labels(other)
 
     def known(table: pd.DataFrame) -> np.ndarray:

@@ -14,6 +14,7 @@ from undercause.estimators import arguments
 from undercause.estimators.base import Estimator
 from undercause.methods.base import Method
 from undercause.methods.elbo.trainers import TriangularElbo
+from undercause.methods.suave.controlled import ControlledSuaVE
 from undercause.methods.suave.domains import in_segments
 from undercause.methods.suave.edges import MEASURED_MIN_STRENGTH, MIN_STRENGTH, MIN_WEIGHT
 from undercause.methods.suave.method import PublishedSuaVE, SuaVEMethod
@@ -27,8 +28,8 @@ class SuaVE(Estimator):
 
     The channels are taken to be an invertible mixture of latents that act on each other linearly,
     with Gaussian noise, and whose mechanisms change independently between domains. The latents come
-    in causal order. To be pinned down they need an anchor: a `reference` domain, or `covariates` at
-    whose zero the weights vanish.
+    in causal order. To be pinned down they need an anchor: a `control` beside domains that each
+    hit a latent, a `reference` domain, or `covariates` at whose zero the weights vanish.
 
     Parameters
     ----------
@@ -36,6 +37,10 @@ class SuaVE(Estimator):
         How many latents to find.
     reference : str, int or None, default=None
         The label of a domain in which the latents do not act on each other.
+    control : str, int or None, default=None
+        The label of the untreated domain. Each other domain changes few mechanisms.
+    targets : dict or None, default=None
+        With `control`: for some domains, the name of the latent that each hits, or a list of them.
     segments : int or None, default=None
         Cut each recording into so many consecutive domains, for mechanisms that drift over time.
     min_strength : float or None, default=None
@@ -70,6 +75,8 @@ class SuaVE(Estimator):
         Each edge's weight, on the scale of `transform`.
     noise_ : DataFrame
         `noise_["mean"]` and `noise_["variance"]`, each domains × latents.
+    targets_ : dict
+        With `control`: the latent that each other domain hits; a tuple if several, or else None.
     size_evidence_ : DataFrame or None
         Why "auto" chose the number of latents.
     n_latents_, lags_, latent_names_, domains_, n_features_in_, feature_names_in_
@@ -117,6 +124,8 @@ class SuaVE(Estimator):
         required: Any = None,
         sensors: str = "auto",
         segments: int | None = None,
+        control: str | int | None = None,
+        targets: Any = None,
     ) -> None:
         self.n_latents = n_latents
         self.reference = reference
@@ -132,6 +141,8 @@ class SuaVE(Estimator):
         self.required = required
         self.sensors = sensors
         self.segments = segments
+        self.control = control
+        self.targets = targets
 
     def _labelled(self, data: Data) -> Data:
         if self.segments is None:
@@ -141,17 +152,30 @@ class SuaVE(Estimator):
 
     def _method(self) -> Method:
         settings, known = arguments.fit_settings(self), arguments.knowledge(self)
-        if arguments.is_elbo(self.method, settings):
+        elbo, targets = arguments.is_elbo(self.method, settings), arguments.targets(self.targets)
+        if self.control is None and self.targets is not None:
+            raise InputError("targets= needs control=, the label of the untreated domain.")
+        if self.control is not None and (elbo or self.reference is not None):
+            other = "method='elbo'" if elbo else "reference=, which is another anchor"
+            raise InputError(f"control= cannot be combined with {other}. Leave out one of the two.")
+        if elbo:
             floor = arguments.floor("min_strength", self.min_strength, MIN_WEIGHT)
             return PublishedSuaVE(
                 settings, self.reference, floor, known, TriangularElbo(self.reference)
             )
         usual = MEASURED_MIN_STRENGTH if settings.mixing == "none" else MIN_STRENGTH
         floor = arguments.floor("min_strength", self.min_strength, usual)
+        if self.control is not None:
+            return ControlledSuaVE(
+                settings, None, floor, known, control=self.control, given=targets
+            )
         return SuaVEMethod(settings, self.reference, floor, known)
 
     def _keep(self, model: Model, findings: Findings) -> None:
         super()._keep(model, findings)
+        self.targets_ = {
+            label: own[0] if len(own) == 1 else own or None for label, own in findings.targets
+        }
         prior = cast(WeightVariantPrior, model.prior)
         self.weights_: np.ndarray = prior.weights.copy()
         columns = pd.MultiIndex.from_product([["mean", "variance"], self.latent_names_])

@@ -116,18 +116,6 @@ def allowing_for_noise(evidence: Evidence, found: Identified, model: Model) -> E
     return replace(evidence, misfits=misfits, columns=columns, unsure=precision < NEARLY_AGREES)
 
 
-def names_of(prepared: Prepared, mixing: str) -> tuple[str, ...]:
-    """Of the latents, in the order of the channels if those are they."""
-    if mixing == "none":
-        return tuple(prepared.channels.names[j] for j in prepared.channels.kept)
-    return tuple(f"z{i}" for i in range(prepared.n_latents))
-
-
-def latent_names(found: Identified, mixing: str) -> tuple[str, ...]:
-    names, own = names_of(found.prepared, mixing), np.abs(found.flow.unmixing.weight).argmax(axis=1)
-    return tuple(names[j] for j in own) if mixing == "none" else names
-
-
 def reliability_of(method: Method, found: Identified, progress: Progress) -> np.ndarray:
     """Measured channels are what they are. Other latents of a nonlinear encoder are compared by
     rank, since they come up to a monotone map; ranks would drown a spike in its baseline."""
@@ -154,7 +142,7 @@ def findings_of(
     loadings = _loadings(channels, model.observation.decode, found.latents[sample].T)
     shared = spread(sample, max(50, 20_000 // model.prior.n_domains))
     histories = prepared.task(found.latents).rows.windows(shared, model.lags)
-    moves = changes.domain_moves(model.prior, histories, model.n_regimes)
+    moves = changes.domain_moves(model.prior, histories, model.n_regimes, model.auxiliary.control)
     rows, own = spread(prepared.ends, 20_000), len(channels.kept)  # The rest are a row's context.
     x, drawn = prepared.cells[rows].T, prepared.exact[rows].T
     missed = x - prepared.in_channels(view.reduction.join(view.reduction.code(drawn)))[:own]

@@ -8,6 +8,7 @@ from typing import ClassVar, Protocol, TypeVar
 import numpy as np
 
 from undercause.data.container import Data
+from undercause.diagnostics.findings import Findings
 from undercause.diagnostics.significance import EdgeEvidence
 from undercause.diagnostics.verdicts import Doubt, Evidence
 from undercause.errors import InputError
@@ -87,8 +88,15 @@ class Method(Protocol[T]):
         """Standardise and split the data, or refuse them."""
         return prepare(data, self.lags)
 
+    def screen(self, prepared: Prepared) -> Prepared:
+        """Set aside the rows that are to have no say in the latents."""
+        return prepared
+
     def recipe(self, prepared: Prepared) -> Recipe:
         """The encoder's objective."""
+
+    def with_sensors(self, prepared: Prepared, progress: Progress) -> Prepared:
+        return self.trainer.with_sensors(prepared, self.settings, progress)
 
     def settle(self, prepared: Prepared, progress: Progress) -> Prepared:
         """Make the checks and choices that need the number of latents."""
@@ -106,6 +114,12 @@ class Method(Protocol[T]):
         """Rows × latents in any order and scale. Override it if that is cheaper than `identify`."""
         return self.identify(search, progress).latents[rows]
 
+    def names(self, found: T) -> tuple[str, ...]:
+        """Of the latents: numbers, or the channels' names if the latents are those."""
+        names = names_of(found.prepared, self.settings.mixing)
+        own = np.abs(found.flow.unmixing.weight).argmax(axis=1)
+        return tuple(names[j] for j in own) if self.settings.mixing == "none" else names
+
     def edges(self, found: T) -> EdgeEvidence: ...
 
     def prior(self, found: T, edges: EdgeEvidence, progress: Progress) -> Prior:
@@ -121,3 +135,14 @@ class Method(Protocol[T]):
 
     def check(self, found: T, edges: EdgeEvidence, model: Model) -> Evidence:
         """The evidence for the verdicts, none of which needs the truth."""
+
+    def conclude(self, found: T, findings: Findings) -> Findings:
+        """The findings, with any that only this method has."""
+        return findings
+
+
+def names_of(prepared: Prepared, mixing: str) -> tuple[str, ...]:
+    """Of the latents, in the order of the channels if those are they."""
+    if mixing == "none":
+        return tuple(prepared.channels.names[j] for j in prepared.channels.kept)
+    return tuple(f"z{i}" for i in range(prepared.n_latents))

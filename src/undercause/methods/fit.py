@@ -9,7 +9,6 @@ from undercause.methods.assembly import (
     allowing_for_noise,
     assemble,
     findings_of,
-    latent_names,
     normal_of,
     reliability_of,
 )
@@ -24,9 +23,9 @@ from undercause.training.size import with_size
 def fit(method: Method, data: Data, progress: Progress) -> tuple[Model, Findings]:
     settings = method.settings
     prepared = prepare_video(method, data, progress) if data.is_video else method.prepare(data)
-    prepared = filled(prepared, settings, progress)
+    prepared = filled(method.screen(prepared), settings, progress)
     prepared = with_size(prepared, method.recipe(prepared), settings, progress)
-    prepared = method.trainer.with_sensors(prepared, settings, progress)
+    prepared = method.with_sensors(prepared, progress)
     prepared = method.settle(prepared, progress)
 
     search = method.search(prepared, progress)
@@ -39,8 +38,10 @@ def fit(method: Method, data: Data, progress: Progress) -> tuple[Model, Findings
     progress.plan("diagnosing")
     evidence = allowing_for_noise(method.check(found, edges, model), found, model)
     repeats = reliability_of(method, found, progress)
-    table = verdicts(evidence, repeats, method.doubts, latent_names(found, settings.mixing))
+    table = verdicts(evidence, repeats, method.doubts, method.names(found))
     normal = normal_of(found, replace(model, prior=method.unseen(found, edges, model.prior)))
-    findings = findings_of(found, model, edges, table, normal, settings.seed)
+    findings = method.conclude(
+        found, findings_of(found, model, edges, table, normal, settings.seed)
+    )
     findings = replace(findings, notes=[*found.prepared.notes, *search.notes, *evidence.notes])
     return model, in_pixels(model, findings, data) if data.is_video else findings

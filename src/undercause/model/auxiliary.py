@@ -1,7 +1,7 @@
 """The auxiliary variables `u` that a model knows: domains and covariates."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -32,6 +32,8 @@ class Auxiliary:
     bins: np.ndarray | None = None
     places: np.ndarray | None = None
     limits: np.ndarray | None = None  # The lowest and highest standardised covariates.
+    control: int | None = None
+    codes: dict[str, str] = field(default_factory=dict)  # As `Data._codes`.
 
     @property
     def n_domains(self) -> int:
@@ -44,6 +46,31 @@ class Auxiliary:
 
     def find(self, label: object) -> int | None:
         return self._index.find(label)
+
+    def codes_of(self, label: object) -> list[str]:
+        place = self.find(label)
+        return [code for code in self.codes if place is not None and self.find(code) == place]
+
+    def relabelled(self, data: Data) -> Data:
+        """With this model's labels for the conditions that came from 0/1 columns. Their names
+        depend on which others a file has, and their codes do not."""
+        if (
+            data.domains is None
+            or not data._codes
+            or not (self.codes or any(map(self._knows, data._codes)))
+        ):
+            return data
+        names: dict[object, int] = {}
+        index, codes = numbered(data.domains, names), {v: k for k, v in data._codes.items()}
+        places = [self.find(codes.get(str(name), name)) for name in names]
+        own = [
+            codes.get(str(name), name) if place is None else self.domains[place]
+            for name, place in zip(names, places, strict=True)
+        ]
+        return data._replace(domains=np.array(own)[index])
+
+    def _knows(self, label: object) -> bool:
+        return self.find(label) is not None
 
     def domain_index(self, labels: np.ndarray | None, covariates: np.ndarray) -> np.ndarray:
         """Each row's place among the known domains or `UNKNOWN`, by its label or nearest bin."""
@@ -75,7 +102,7 @@ class Auxiliary:
 
     @cached_property
     def _index(self) -> LabelIndex:
-        return LabelIndex(self.domains)
+        return LabelIndex(self.domains, self.codes)
 
     def far(self, covariates: np.ndarray) -> np.ndarray:
         """Which standardised covariates leave their training range by far, in any of these rows."""
@@ -107,4 +134,6 @@ def auxiliary_of(data: Data, rows: np.ndarray) -> Auxiliary:
     scale = np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), 1.0)
     names, centre = tuple(data.covariate_names), values.mean(axis=0)
     limits = (np.stack([values.min(axis=0), values.max(axis=0)]) - centre) / scale
-    return Auxiliary(labels, names, data.covariates_named, centre, scale, limits=limits)
+    return Auxiliary(
+        labels, names, data.covariates_named, centre, scale, limits=limits, codes=data._codes
+    )

@@ -55,7 +55,10 @@ class Stream:
     """What is odd about the data is warned of once, however many chunks or passes it takes."""
 
     def __init__(self, model: Model, data: Data) -> None:
-        self.model, (self.data, self.regimes) = model, without_regimes(model, data)
+        self.model, (self.data, self.regimes) = (
+            model,
+            without_regimes(model, model.auxiliary.relabelled(data)),
+        )
         self.cells = model.observation.aligned(data, model.name)
         self._warned = False
 

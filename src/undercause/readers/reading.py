@@ -10,6 +10,8 @@ import numpy as np
 from undercause.data.audit import audit
 from undercause.data.container import Data
 from undercause.data.dates import DayOrderError, Place
+from undercause.data.indicators import indicator_names
+from undercause.data.labels import numbered
 from undercause.errors import listing
 from undercause.readers.columns import assign_roles, no_column
 from undercause.readers.crop import cropping_note, within
@@ -93,11 +95,21 @@ def read(
     video = any(getattr(options, name) is not None for name in VIDEO_OPTIONS)
     files, notes = find_files(paths, video=video, without=options.frame_table)
     if holds_video(files, options):
-        return read_video(files, options, notes)
+        return _with_named_domains(read_video(files, options, notes), options)
     data, place = read_large(files, options, notes) or _load(files, options, notes)
-    data = without_empty(data, place, keep=bool(options.columns))
+    data = _with_named_domains(without_empty(data, place, keep=bool(options.columns)), options)
     data.notes += audit(data, place)
     return data
+
+
+def _with_named_domains(data: Data, options: Options) -> Data:
+    if data.domains is None or len(options.domain) < 2:
+        return data
+    codes: dict[object, int] = {}
+    index = numbered(data.domains, codes)
+    if not (names := indicator_names(list(codes), options.domain)):
+        return data
+    return data._replace(domains=np.array(list(names.values()))[index], _codes=names)
 
 
 def _load(files: list[Path], options: Options, notes: list[str]) -> tuple[Data, Place]:

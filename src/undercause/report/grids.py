@@ -98,7 +98,8 @@ def changes(findings: Findings) -> chart.Chart:
     table = findings.diagnosis.changes
     table = _most_unusual(table, table.max(axis=1))
     y = "" if findings.regimes else "domain"
-    title = "How far each latent's mechanism is from the average domain's"
+    origin = "average domain" if findings.control is None else "control"
+    title = f"How far each latent's mechanism is from the {origin}'s"
     return grid(table, title, "distance, in the noise's s.d.", least=1.0, signed=False, y=y)
 
 

@@ -17,7 +17,7 @@ from undercause.data.subsample import subsample_of
 from undercause.diagnostics.findings import Findings
 from undercause.diagnostics.verdicts import COMMON_DOUBTS, VERDICTS, Doubt
 from undercause.errors import DataWarning, printable
-from undercause.report import checks, diagram, grids, regimes, subject, sweeps, traces
+from undercause.report import checks, diagram, differences, grids, regimes, subject, sweeps, traces
 from undercause.report.chart import WIDE, Chart, as_uri, band_colour
 from undercause.report.summary import (
     counted,
@@ -63,7 +63,10 @@ def page(model: subject.Fitted, data: Data) -> str:
     with _noted() as doubts:
         latents, noise = subject.latents_of(model, data), subject.innovations_of(model, data)
         bands = subject.regimes_of(model, data)
+        compared = subject.comparison_of(model, data, differences.DOMAINS_MOST)
     charts = _charts_of_fit(model)
+    if compared:
+        charts["differences"] = differences.differences(compared[1])
     length = traces.CLOSE_UP * findings.recording.stride
     close_up = traces.close_up(latents, data, length)
     faint = list(latents.columns.difference(reliable(findings))) if is_halved(findings) else []
@@ -90,6 +93,7 @@ def page(model: subject.Fitted, data: Data) -> str:
     return _template("page.html").render(
         _context(model, charts),
         rows=len(data),
+        baseline=compared and compared[0],
         close_up=close_up,
         faint=faint,
         checked_rows=len(noise.rows),
@@ -190,6 +194,7 @@ def _context(model: subject.Fitted, charts: dict[str, Chart]) -> dict[str, Any]:
             "channels": grids.CHANNELS_MOST,
             "domains": grids.DOMAINS_MOST,
             "regime_edges": regimes.EDGES_MOST,
+            "compared": differences.DOMAINS_MOST,
             "weights": grids.WEIGHTS_MOST,
         },
         "images": {name: _image(chart) for name, chart in charts.items()},

@@ -1,5 +1,6 @@
 """What pictures need from a fitted estimator, and from the rows that it is shown with."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol, runtime_checkable
 
@@ -8,13 +9,15 @@ import pandas as pd
 
 from undercause.data.container import Data
 from undercause.data.gaps import split_labels
+from undercause.data.labels import LabelIndex, label_counts
 from undercause.diagnostics.findings import Findings
-from undercause.errors import InputError
+from undercause.errors import FitWarning, InputError
 from undercause.inference.regimes import likeliest_regimes
 from undercause.inference.smoothing import ABSURD
 from undercause.methods.base import Method
 from undercause.model.fitted import Model
 from undercause.model.stream import Stream
+from undercause.report.chart import in_natural_order
 
 STRETCHES, STRETCH = 40, 500
 
@@ -32,6 +35,8 @@ class Fitted(Protocol):
     def transform(self, X: Any) -> Any: ...
 
     def smooth(self, X: Any) -> Any: ...
+
+    def compare(self, X: Any, baseline: Any) -> pd.DataFrame: ...
 
     def inverse_transform(self, Z: Any) -> Any: ...
 
@@ -82,6 +87,31 @@ def domains_of(model: Fitted, data: Data) -> np.ndarray:
         known = np.array(auxiliary.domains)[: len(auxiliary.bins)]
         return known[auxiliary.domain_index(None, auxiliary.standardise(data))]
     return np.full(len(data), "all rows") if data.domains is None else data.domains
+
+
+def comparison_of(model: Fitted, data: Data, most: int) -> tuple[object, pd.DataFrame] | None:
+    """The control, the reference or else the first domain; and what differs from it in so many of
+    the others, the most unusual first. None if these rows have no two domains."""
+    if data.domains is None or len(labels := list(label_counts(data.domains))) < 2:
+        return None
+    findings, auxiliary = findings_of(model), model._fitted().auxiliary
+    labels = [labels[place] for place in in_natural_order(labels)]
+    finder, given = (
+        LabelIndex(labels, data._codes),
+        (findings.control, model.get_params().get("reference")),
+    )
+    asked = [
+        own for label in given if label is not None for own in (label, *auxiliary.codes_of(label))
+    ]
+    baseline = labels.pop(next((p for p in map(finder.find, asked) if p is not None), 0))
+    if len(labels) > most:
+        sizes = findings.diagnosis.changes.max(axis=1).to_dict()
+        labels.sort(key=lambda label: -sizes.get(label, np.inf))
+        data = data._take(np.flatnonzero(np.isin(data.domains, [baseline, *labels[:most]])))
+    with warnings.catch_warnings(
+        action="ignore", category=FitWarning
+    ):  # The page says that itself.
+        return baseline, model.compare(data, baseline)
 
 
 def innovations_of(model: Fitted, data: Data) -> Innovations:

@@ -5,6 +5,7 @@ import textwrap
 import pandas as pd
 
 from undercause.diagnostics.findings import Findings
+from undercause.diagnostics.significance import FALSE_DISCOVERY_RATE
 from undercause.diagnostics.verdicts import NEARLY_AGREES, VERDICTS
 from undercause.errors import printable
 
@@ -23,6 +24,10 @@ def summary(estimator: str, findings: Findings) -> str:
     ]
     if findings.regimes:
         sections.append(_regimes(findings, findings.regimes.table))
+    if findings.targets:
+        sections.append(_targets(findings))
+    if advice := findings.diagnosis.advice:
+        sections.insert(1, ["What to do next", *(_wrap(step.text, "  - ") for step in advice)])
     if findings.notes:
         sections.append(["Notes", *(_wrap(note, "  - ") for note in findings.notes)])
     return "\n\n".join(
@@ -172,6 +177,33 @@ def _table(columns: dict[str, list[str]]) -> list[str]:
     cells = [[name, *column] for name, column in columns.items()]
     padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in cells]
     return ["  " + "  ".join(row).rstrip() for row in zip(*padded, strict=True)]
+
+
+def _targets(findings: Findings) -> list[str]:
+    columns = {
+        "domain": [str(label) for label, _ in findings.targets],
+        "hits": [", ".join(names) or "no latent" for _, names in findings.targets],
+    }
+    return [f"Targets, against the control {findings.control}", *_table(columns)]
+
+
+def differences(table: pd.DataFrame) -> str:
+    """For each domain of what `compare` gives, the variable that ranks first and how it changed."""
+    lines = []
+    for label, own in table.groupby("domain", sort=False):
+        found = own[own["q_value"] < FALSE_DISCOVERY_RATE]
+        first, text = found[found["rank"] == found["rank"].min()], "no difference was found."
+        if len(found):
+            changes = (
+                f"{row['aspect']}{' through ' * bool(row['through'])}{row['through']} "
+                f"{row['change']:+.3g} ({row['low']:.3g} to {row['high']:.3g})"
+                for row in first.to_dict("records")
+            )
+            name, count = first["variable"].iloc[0], found["variable"].nunique()
+            among = f"first of {count} variables that changed" if count > 1 else "alone changed"
+            text = f"{name} {'is ' * (count > 1)}{among}: {'; '.join(changes)}."
+        lines.append(textwrap.fill(printable(f"{label}: {text}"), WIDTH, subsequent_indent="  "))
+    return "\n".join(lines)
 
 
 def regime_sentences(findings: Findings) -> list[str]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import safetensors
 import safetensors.numpy
 
@@ -42,6 +43,8 @@ def write_model(saved: Saved, kinds: Kinds, path: str | os.PathLike, overwrite: 
     for name, value in settings.items():  # JSON has no sets.
         if isinstance(value, Set | np.ndarray):
             settings[name] = value.tolist() if isinstance(value, np.ndarray) else sorted(value)
+        elif isinstance(value, pd.Series):
+            settings[name] = value.to_dict()
     codec = Codec(kinds, {})
     parts = {"settings": settings, "model": saved.model, "findings": saved.findings}
     header = json.dumps(

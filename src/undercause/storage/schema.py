@@ -16,7 +16,7 @@ from undercause.data.labels import label_text
 from undercause.data.pixels import Pixels
 from undercause.diagnostics.findings import Findings, Recording, RegimeFindings
 from undercause.diagnostics.graph import Graph
-from undercause.diagnostics.verdicts import Diagnosis
+from undercause.diagnostics.verdicts import Advice, Diagnosis
 from undercause.methods.base import Kinds
 from undercause.methods.suave.checks import DOUBTS as SUAVE_DOUBTS
 from undercause.model.auxiliary import Auxiliary
@@ -51,7 +51,10 @@ KINDS: Kinds = {
     "gaussian_sensors": (GaussianSensors, "variances"),
     "count_sensors": (CountSensors, "centre scale gain dispersion"),
     "channels": (Channels, "names named source centre scale low high units tolerant"),
-    "sides": (Auxiliary, "domains covariates covariates_named centre scale bins places limits"),
+    "sides": (
+        Auxiliary,
+        "domains covariates covariates_named centre scale bins places limits control codes",
+    ),
     "reduction": (reduction.PrincipalAxes, "rotation spread curve=coupling"),
     "curve": (reduction.AdditiveCoupling, "encoder decoder unit"),
     "shear": (reduction.Shear, "weights"),
@@ -76,7 +79,7 @@ KINDS: Kinds = {
     "findings": (
         Findings,
         "graph diagnosis loadings domain_vectors history restarts choices recording normal "
-        "curved_reduction variance_explained seed notes regimes",
+        "curved_reduction variance_explained seed notes regimes control targets",
     ),
     "regime_findings": (RegimeFindings, "table transitions weight graphs"),
     "recording": (
@@ -86,7 +89,8 @@ KINDS: Kinds = {
     ),
     "choice": (Choice, "number evidence note"),
     "normal": (Normal, "surprise log_prob error"),
-    "diagnosis": (Diagnosis, "latents changes"),
+    "diagnosis": (Diagnosis, "latents changes advice"),
+    "advice": (Advice, "text settings"),
     "graph": (Graph, "latents lags edges covariates"),
 }
 
@@ -116,7 +120,9 @@ class Codec:
                 "columns": self.encode(columns, name),
             }
         if isinstance(value, dict):
-            items = {key: self.encode(item, f"{name}.{key}") for key, item in value.items()}
+            items = {
+                label_text(key): self.encode(item, f"{name}.{key}") for key, item in value.items()
+            }
             return {"kind": "mapping", "items": items}
         if isinstance(value, tuple | list):
             parts = [self.encode(item, f"{name}.{i}") for i, item in enumerate(value)]

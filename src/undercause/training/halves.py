@@ -53,7 +53,7 @@ def _halves(prepared: Prepared, stretches: int) -> list[Prepared]:
         return []
     splits = [split_windows(ends, prepared.runs, rows.domains, reach) for ends in parts]
     for train, *held_out in splits:
-        in_each = np.bincount(rows.domains[train], minlength=rows.n_domains).all()
+        in_each = np.isin(rows.domains[prepared.ends], rows.domains[train]).all()
         if len(train) < 2 * prepared.n_latents or not (in_each and all(map(len, held_out))):
             return []
     return [

@@ -9,7 +9,7 @@ from undercause.nn.flow import Flow
 from undercause.training.loop import Run, Task
 from undercause.training.progress import Tick
 
-TIE = 0.01  # nats a row, for each latent
+TIE, CLEAR_GAIN = 0.01, 0.1  # nats a row, for each latent
 TIE_ERRORS = 3
 
 

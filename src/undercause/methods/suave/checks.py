@@ -24,6 +24,29 @@ DOUBTS = {
         "Check the domain labels, add conditions that affect it, or for a time series use TDRL.",
         fatal=True,
     ),
+    "not hit": Doubt(
+        "No condition hits it, so it is a blend of whatever the interventions leave alone.",
+        "Add a condition that hits it, or ask for fewer latents.",
+        fatal=True,
+    ),
+    "hit together": Doubt(
+        "It is only ever hit together with another latent.",
+        "Add a condition that hits one of them alone.",
+        blends=True,
+    ),
+    "misfit": Doubt(
+        "The conditions that hit it also change much else.",
+        "Ask for more latents, or use a more specific intervention.",
+    ),
+    "overlap": Doubt(
+        "The channels show a change in it much as they show a change in another latent.",
+        "Record channels that tell the two apart.",
+    ),
+    "uncut": Doubt(
+        "It shows no causes.",
+        "If its intervention was soft, and left its causes acting, this is only its own noise.",
+        assumes="it has no parents; after a soft intervention it is the latent's noise",
+    ),
     "bound": Doubt(
         "The paper's bound is met about as well by any linear blend of the latents.",
         "Use the default method, which unmixes them.",
@@ -39,7 +62,7 @@ DOUBTS = {
     ),
     "reference": Doubt(
         "It plainly depends on another latent in the reference, where none should act on another.",
-        "Leave out reference=, unless some domain truly has no edges.",
+        "Give an untreated domain as control=, not as reference=.",
     ),
     "tie-break": Doubt(
         "Adding a share of its causes to it fits as well, so it rests on a guess about the mixing.",

@@ -27,6 +27,7 @@ from undercause.nn.arrays import Array, log_sum_exp, namespace
 POWERS = np.array([1e-4, 1 / 3, 2 / 3, 1.0])[:, None, None]
 FLAT_POWER = 6
 FLAT_LATENTS_MOST = 5  # With more latents the sparsity of the graph is evidence enough.
+STEADY_ROWS = 30  # A weight is steady if it varies by less than its error in so many rows.
 OCCAM = 4.0  # How hard a weight that does not vary is drawn to zero, in nats per e-fold.
 ROUGHNESS = np.array([1e-4, 1e-2, 0.3]).reshape(-1, 1, 1, 1, 1)
 AMPLITUDES = np.array([1.0, 10.0]).reshape(-1, 1, 1, 1)
@@ -122,6 +123,13 @@ def mechanism_cost(
     spread = found.variance[:, 0] + typical_error
     constant = typical_error / spread * xp.log1p(found.centre[:, 0] ** 2 / spread)
     cost += found.cost.sum() + 0.5 * OCCAM * constant.sum() / len(share)
+    # A target's weights err together, so those that do not vary are known better jointly than each
+    # is alone. Without this, the cost would favour uncorrelated parents: noises, and not latents.
+    slight = errors * (1 + moments.counts / STEADY_ROWS)
+    places = np.eye(n * n)[:, targets * n + sources]
+    steady = (places @ (slight / (found.variance + slight))).reshape(n, n, -1)
+    told = xp.einsum("iku,kju->iju", steady, earlier[..., None] * unmixers**2 / variances[:, None])
+    cost += 0.5 * (xp.log1p(-steady * told / (leverage + 1e-30)) @ free).sum()
     if anchors.jacobians is None:
         return cost
     return cost + anchors.pull * n * _ima_contrast(matrix, anchors)

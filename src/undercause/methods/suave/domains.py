@@ -1,6 +1,7 @@
 """The domains that SuaVE learns from, as labels or bins of the covariates, and their anchor."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +13,7 @@ from undercause.data.container import Data
 from undercause.data.windows import spread
 from undercause.errors import InputError, listing
 from undercause.methods.suave.cost import Anchors
-from undercause.methods.suave.moments import domain_moments, fewest_rows, rows_per_draw
+from undercause.methods.suave.moments import Moments, domain_moments, fewest_rows, rows_per_draw
 from undercause.methods.suave.smoother import curves_through_zero
 from undercause.methods.suave.unmix import Unmixer
 from undercause.training.prepare import Prepared, prepare
@@ -73,10 +74,13 @@ def check_domains(prepared: Prepared, n: int, reference: int | None) -> list[str
             f"All rows are in the one domain {listing(labels)}, and SuaVE learns only from what "
             "differs between domains. Add other conditions, or for a time series use TDRL."
         )
-    small, needed = np.delete(labels, large), round(fewest_rows(n) / 0.7)
+    present = np.unique(prepared.rows.domains[prepared.ends])
+    small, needed = labels[np.setdiff1d(present, large)], round(fewest_rows(n) / 0.7)
     shortage = f"too few rows; with {n} latents a domain needs about {needed}."
     if reference is not None and reference not in large:
-        raise InputError(f"The reference domain {listing([labels[reference]])} has {shortage}")
+        raise InputError(
+            f"The reference domain or control {listing([labels[reference]])} has {shortage}"
+        )
     if len(large) < 2:
         raise InputError(
             f"The domains {listing(small)} have {shortage} Merge some, or record more."
@@ -134,22 +138,31 @@ def with_places(prepared: Prepared, reference: int | None) -> Prepared:
     return replace(prepared, auxiliary=replace(prepared.auxiliary, places=places))
 
 
+def moments_of(prepared: Prepared, encode: Callable[[np.ndarray], np.ndarray]) -> Moments:
+    """Of what `encode` gives for all but the test rows, with the counts that those are worth."""
+    rows = spread(np.union1d(prepared.split.train, prepared.split.validation), MOMENT_ROWS)
+    y, domains = encode(rows).T, prepared.rows.domains[rows]
+    moments = domain_moments(y, domains, prepared.auxiliary.n_domains)
+    return moments._replace(
+        counts=moments.counts * prepared.sensing.information / rows_per_draw(y, domains, moments)
+    )
+
+
 def unmixer_for(
     prepared: Prepared, restart: Restart, reference: int | None, progress: Progress
 ) -> Unmixer:
-    """The problem of unmixing this restart's output. The test rows stay out of it."""
+    """The problem of unmixing this restart's output."""
     rows = spread(np.union1d(prepared.split.train, prepared.split.validation), MOMENT_ROWS)
-    y, domains = restart.latents(rows).T, prepared.rows.domains[rows]
-    moments = domain_moments(y, domains, prepared.auxiliary.n_domains)
-    moments = moments._replace(
-        counts=moments.counts * prepared.sensing.information / rows_per_draw(y, domains, moments)
+    moments, y = (
+        moments_of(prepared, restart.latents),
+        restart.latents(spread(rows, JACOBIAN_ROWS)).T,
     )
     large = large_domains(prepared, len(y))
     curves = jacobians = None
     if reference is None and (places := prepared.auxiliary.places) is not None:
         curves = curves_through_zero(places[large], prepared.auxiliary.zero)
     elif reference is None and restart.family != "none":
-        jacobians = _jacobians(restart, spread(y.T, JACOBIAN_ROWS).T)
+        jacobians = _jacobians(restart, y)
     own_units = float(len(y) == prepared.cells.shape[1])
     anchors = Anchors((large == reference).astype(float), curves, jacobians, own_units)
     share = np.full(len(large), 1 / len(large))

@@ -15,8 +15,8 @@ from undercause.diagnostics.residuals import MISFIT
 from undercause.diagnostics.significance import EdgeEvidence
 from undercause.diagnostics.verdicts import AGREES, FEWEST_ROWS, Evidence, suffice_for_a_graph
 from undercause.errors import InputError, listing
-from undercause.methods.assembly import latent_names, names_of, oriented
-from undercause.methods.base import Identified, Kinds, Method
+from undercause.methods.assembly import oriented
+from undercause.methods.base import Identified, Kinds, Method, names_of
 from undercause.methods.suave import checks, domains
 from undercause.methods.suave.edges import HeldOut, held_out, same_step_edges, thresholded_edges
 from undercause.methods.suave.moments import domain_moments
@@ -64,7 +64,7 @@ T = TypeVar("T", bound=Ordered)
 
 
 @dataclass(frozen=True)
-class _WeightVariant(Method[T]):
+class WeightVariant(Method[T]):
     """The stages that do not depend on how the latents are singled out."""
 
     settings: FitSettings
@@ -110,7 +110,7 @@ class _WeightVariant(Method[T]):
         )
 
     def _constraints(self, found: T) -> Constraints:
-        return self.knowledge.among(latent_names(found, self.settings.mixing))
+        return self.knowledge.among(self.names(found))
 
     def _mechanisms(self, found: T, edges: EdgeEvidence, ends: np.ndarray) -> WeightVariantPrior:
         rows = found.prepared.rows
@@ -118,18 +118,18 @@ class _WeightVariant(Method[T]):
         return fit_mechanisms(moments, edges.accepted[0], self._reference(found.prepared))
 
     def _reference(self, prepared: Prepared) -> int | None:
-        if self.reference is None:
-            return None
+        reference = self.reference
+        return None if reference is None else self._index(prepared, "reference=", reference)
+
+    def _index(self, prepared: Prepared, argument: str, label: object) -> int:
         auxiliary = prepared.auxiliary
-        if auxiliary.bins is not None or (index := auxiliary.find(self.reference)) is None:
+        if auxiliary.bins is not None or (index := auxiliary.find(label)) is None:
             known = listing(auxiliary.domains) if auxiliary.bins is None else "none"
-            raise InputError(
-                f"reference={self.reference!r} is not a domain. The labels are: {known}."
-            )
+            raise InputError(f"{argument}{label!r} is not a domain. The labels are: {known}.")
         return index
 
 
-class SuaVEMethod(_WeightVariant[Unmixed]):
+class SuaVEMethod(WeightVariant[Unmixed]):
     """The encoder fixes the latents up to an affine map, and the unmixing cost finds that map."""
 
     def identify(self, search: Search, progress: Progress) -> Unmixed:
@@ -206,13 +206,13 @@ class SuaVEMethod(_WeightVariant[Unmixed]):
         rows = spread(prepared.ends[prepared.rows.domains[prepared.ends] == reference], 5_000)
         joined, names = (
             checks.joined_in_reference(found.latents[rows].T),
-            latent_names(found, self.settings.mixing),
+            self.names(found),
         )
         pairs = [f"{names[i]} and {names[j]}" for i, j in np.argwhere(np.triu(joined))]
         note = (
             f"In the reference {self.reference!r} no latent should act on another, but these "
             f"plainly depend on each other there: {listing(pairs)}. An untreated control has "
-            "edges, and is no reference."
+            "edges, and is no reference: give it as control=."
         )
         failed = {"reference": np.asarray(joined.any(axis=1))}
         return replace(evidence, failed=failed, notes=evidence.notes + (note,) * bool(pairs))
@@ -244,7 +244,7 @@ class SuaVEMethod(_WeightVariant[Unmixed]):
         return required | forbidden.T & ~forbidden & (unmixer.ties(np.eye(len(required))) > MISFIT)
 
 
-class PublishedSuaVE(_WeightVariant[Ordered]):
+class PublishedSuaVE(WeightVariant[Ordered]):
     """As in the paper: the trainer's own latents, with edges where its weights pass a threshold."""
 
     def identify(self, search: Search, progress: Progress) -> Ordered:

@@ -50,9 +50,10 @@ class GaussianProfile(eqx.Module):
 class GaussianRecipe(Recipe[GaussianProfile]):
     n_domains: int
     reference: int | None = None
+    domains_per_latent: int = 2  # Beside one to start from.
 
     def most_latents(self, rank: int) -> int:
-        return min(rank, (self.n_domains - 1) // 2)  # n latents need 2n + 1 domains.
+        return min(rank, (self.n_domains - 1) // self.domains_per_latent)
 
     def steps(self, windows: int, n_latents: int) -> int:
         return 2 * usual_steps(windows, n_latents, 1)  # These steps are cheap.

@@ -20,11 +20,11 @@ from undercause.methods.tdrl.sources import independent_sources, signals_stand_o
 from undercause.training.halves import with_halves
 from undercause.training.prepare import Prepared
 from undercause.training.progress import Progress
+from undercause.training.recipe import CLEAR_GAIN
 from undercause.training.restarts import Search, run_restarts
 from undercause.training.settings import FitSettings
 
 CLEAR_MISFIT = 1.5 * MISFIT  # A model that is right can fail narrowly, by chance.
-CLEAR_GAIN = 0.1  # nats a row, for each latent
 MOSTLY_REPEATS = 0.8
 SAMPLE_ROWS = 20_000
 

@@ -57,7 +57,9 @@ class Importance:
 
     def sample(self, rows: int) -> "Importance":
         """On at most so many of the rows, from all over."""
-        kept = spread(np.arange(len(self.windows.domains)), rows)
+        return self.on(spread(np.arange(len(self.windows.domains)), rows))
+
+    def on(self, kept: np.ndarray) -> "Importance":
         return replace(self, windows=Windows(*(part[..., kept] for part in self.windows)))
 
     def _shuffles(self) -> list[np.ndarray]:

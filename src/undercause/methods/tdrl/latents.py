@@ -20,6 +20,7 @@ from undercause.training.restarts import Search
 from undercause.training.rounds import Restart
 
 LOOSE = 5 * FLAT
+LOUDER = 0.08  # The spread over regimes of the log ratio of two noises, from which it counts.
 SHAPE_CELLS = 200_000
 
 
@@ -78,7 +79,11 @@ def sparsest_answer(
     restart, importance, ties = plain = _through_noise(search, plain_answer(search, restart), rng)
     if ties is None:
         return plain
-    found = sparsest(importance, ties.flat, same_step, rng)
+    if (count := search.prepared.n_regimes) > 1:
+        # A network that serves several regimes favours its own axes a little, even where they tie.
+        alike = _equally_loud(importance, count) & (ties.losses < LOOSE)
+        ties = ties._replace(flat=ties.flat | alike)
+    found = sparsest(importance, ties.flat, same_step, rng, count)
     restart, n = _mapped(restart, found.rotation), len(ties.flat)
     y = restart.latents(np.arange(len(search.prepared.runs)))  # In units of their noise.
     rows, ends = search.prepared.task(y).rows, spread(search.prepared.ends, slow.ROWS)
@@ -95,6 +100,20 @@ def sparsest_answer(
         noise=1 / (y[search.prepared.ends] @ (shear := np.linalg.inv(found.undoing)).T).var(axis=0),
     )
     return Answer(_mapped(restart, shear), importance, ties)
+
+
+def _equally_loud(importance: Importance, count: int) -> np.ndarray:
+    """The pairs whose noises keep one ratio in all regimes, which so cannot tell them apart."""
+    errors, regimes = (
+        importance.residuals(importance.windows)[0],
+        importance.windows.domains % count,
+    )
+    squares = np.array([np.bincount(regimes, own**2, count) for own in errors]) + 1e-300
+    ratios, shares = (
+        np.log(squares / squares[:, None]) / 2,
+        np.bincount(regimes, minlength=count) / len(regimes),
+    )
+    return (ratios - (ratios @ shares)[..., None]) ** 2 @ shares < LOUDER**2
 
 
 def _through_noise(search: Search, answer: Answer, rng: np.random.Generator) -> Answer:

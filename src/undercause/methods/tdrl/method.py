@@ -14,8 +14,8 @@ from undercause.diagnostics.knowledge import Constraints, Knowledge
 from undercause.diagnostics.significance import EdgeEvidence
 from undercause.diagnostics.verdicts import Evidence
 from undercause.errors import InputError
-from undercause.methods.assembly import names_of, oriented
-from undercause.methods.base import Kinds, Method
+from undercause.methods.assembly import oriented
+from undercause.methods.base import Kinds, Method, names_of
 from undercause.methods.tdrl import importance
 from undercause.methods.tdrl.additive import AdditivePrior, additive_prior, fit_additive
 from undercause.methods.tdrl.checks import DOUBTS, is_filtered, temporal_evidence

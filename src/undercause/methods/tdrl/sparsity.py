@@ -37,26 +37,39 @@ class Sparsest(NamedTuple):
 
 
 def sparsest(
-    importance: Importance, flat: np.ndarray, same_step: bool, rng: np.random.Generator
+    importance: Importance,
+    flat: np.ndarray,
+    same_step: bool,
+    rng: np.random.Generator,
+    n_regimes: int = 1,
 ) -> Sparsest:
-    """`flat` marks the pairs that can be rotated at no loss."""
+    """`flat` marks the pairs that can be rotated at no loss. Rotations count each regime's edges,
+    since together those may well fill the graph."""
     n, lags = len(flat), len(importance.windows.values) - 1
-    jacobians, sizes = _jacobians(importance.sample(np.clip(SLOPES_MOST // (lags * n * n), *ROWS)))
+    rows = np.clip(SLOPES_MOST // (lags * n * n), *ROWS)
+    sizes = np.maximum(
+        (sample := importance.sample(rows)).residuals(sample.windows)[0].std(axis=1), 1e-9
+    )
+    pooled = jacobians = _jacobians(sample, sizes)
+    if n_regimes > 1:
+        regimes = importance.windows.domains % n_regimes
+        each = [importance.on(regimes == k).sample(rows) for k in range(n_regimes)]
+        each = [own for own in each if len(own.windows.domains) >= SAMPLES_MOST] or [sample]
+        jacobians = np.concatenate([_jacobians(own, sizes) for own in each], axis=1)
     rotation, rivals, groups = np.eye(n), np.zeros(n, bool), connected_components(flat)[1]
     for group in np.flatnonzero(np.bincount(groups) > 1):
         turn, rival = _rotation(jacobians, np.flatnonzero(groups == group), rng)
         jacobians, rotation, rivals = turn @ jacobians @ turn.T, turn @ rotation, rivals | rival
     if not same_step:
         return Sparsest(rotation / sizes, np.eye(n), rivals, np.zeros(n, bool))
-    undoing, hidden = absorbed_effects(jacobians)
+    undoing, hidden = absorbed_effects(rotation @ pooled @ rotation.T)
     return Sparsest(rotation / sizes, undoing, rivals, hidden)
 
 
-def _jacobians(importance: Importance) -> tuple[Jacobians, np.ndarray]:
+def _jacobians(importance: Importance, sizes: np.ndarray) -> Jacobians:
     """Of the locations and log scales: the locations' mean, then the rest's main components."""
     windows = importance.windows
     steps, n, rows = windows.values.shape
-    sizes = np.maximum(importance.residuals(windows)[0].std(axis=1), 1e-9)
     slopes = np.empty((2, rows, steps - 1, n, n))
     for lag, source in np.ndindex(steps - 1, n):
         move = np.zeros((steps, n, 1))
@@ -69,7 +82,7 @@ def _jacobians(importance: Importance) -> tuple[Jacobians, np.ndarray]:
     slopes[0] -= (mean := slopes[0].mean(axis=0))
     flat = slopes.reshape(2 * rows, -1) / np.sqrt(rows)
     main = randomized_svd(flat, min(SAMPLES_MOST, *flat.shape), random_state=0)
-    return np.vstack([mean[None], (main[1][:, None] * main[2]).reshape(-1, *mean.shape)]), sizes
+    return np.vstack([mean[None], (main[1][:, None] * main[2]).reshape(-1, *mean.shape)])
 
 
 def _rotation(
