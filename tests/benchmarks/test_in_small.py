@@ -71,6 +71,9 @@ SIMULATED = {
     "noisy-trees": TIMED | {"mpc ceiling fastica_mpc": SHARE, "shd": COUNT},
     "scale-noisy": {"fit_seconds_400x8 smooth_seconds_400x8 smooth_mb_400x8": POSITIVE},
     "regimes": TIMED | {"score hmm": SIGNED, "mcc accuracy": SHARE, "pairs_false": (0, 10)},
+    "interventions-skewed": TIMED | {"mpc fastica_mpc ranked_first": SHARE, "shd": COUNT},
+    "like-people": {"level noise mechanism": (0, 0.35), "coverage welch": SHARE},
+    "priors-even-paper-10": {"mpc without_orthogonality without_flat_top": SHARE},
     "one-regime": TIMED | {"regimes": (1, 12)},
     "scale-regimes": {"fit_1000 predict_2000 predict_mb_2000": POSITIVE},
     "null-400": {"edges held_out_losses": (0, 0.2)},
@@ -95,6 +98,13 @@ REAL = {
     "light-tunnel": TIMED | {"score reliability fastica picard sobi": SHARE},
     "linear-speed": TIMED | {"picard_seconds ratio": POSITIVE},
     "mocap6": TIMED | {"score hmm reliability": SIGNED, "regimes": (12, 12)},
+    "tunnel-experiment": TIMED
+    | {
+        "score supervised": (0.757, 1),
+        "gains_noted gains_flagged": (2, 2),
+        "others_flagged": (0, 0),
+    },
+    "sachs-targets": TIMED | {"first first_of_channels shift_first": (2, 6)},
     "danube": TIMED | {"score partial reversed": SHARE},
     "feedback-1-together": TIMED
     | {"score pcmci partial reversed": SHARE, "pcmci_seconds": POSITIVE},
@@ -111,6 +121,7 @@ REAL = {
 ARGUMENTS = {
     "scale-memory": {"n_rows": 1_000} | QUICK,  # It fits in a process that no patch reaches.
     "scale-regimes": {"sizes": (4,)},
+    "like-people": {"draws": 4},
     "null-400": {"fits": 2},
     "noisy-trees": {"n_latents": 2},
     "scale-noisy": {"sizes": ((4, 8),)},

@@ -139,7 +139,7 @@ def test_a_pair_that_is_only_hit_together_is_not_identified():
 
 
 def test_named_targets_are_saved_and_can_be_held_and_constrained(cut, tmp_path):
-    data, z, _ = cut
+    data = cut[0]
     targets = {"cut c": "c", "cut a": "z1"}
     model = fitted(data, targets=targets, forbidden=[("z1", "c")])
     assert model.latent_names_ == ["z1", "z1_", "c"] and not model.graph_.adjacency[0, 0, 2]

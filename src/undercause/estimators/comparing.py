@@ -25,7 +25,7 @@ from undercause.model.stream import Stream
 COLUMNS = "domain variable aspect change low high p_value q_value rank through misfit"
 NEIGHBOURS_MOST, SAMPLE_ROWS = 12, 5_000
 ECHO = 0.2  # From this correlation between neighbouring rows on, the past is a cause too.
-MISFIT = 1.0  # nats a row
+MISFIT = 2.0  # nats a row, for one direction that no latent covers
 
 
 def compare(model: Model, findings: Findings, data: Data, baseline: Any, on: Any) -> pd.DataFrame:

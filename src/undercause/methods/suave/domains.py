@@ -78,9 +78,8 @@ def check_domains(prepared: Prepared, n: int, reference: int | None) -> list[str
     small, needed = labels[np.setdiff1d(present, large)], round(fewest_rows(n) / 0.7)
     shortage = f"too few rows; with {n} latents a domain needs about {needed}."
     if reference is not None and reference not in large:
-        raise InputError(
-            f"The reference domain or control {listing([labels[reference]])} has {shortage}"
-        )
+        kind = "reference" if prepared.auxiliary.control is None else "control"
+        raise InputError(f"The {kind} domain {listing([labels[reference]])} has {shortage}")
     if len(large) < 2:
         raise InputError(
             f"The domains {listing(small)} have {shortage} Merge some, or record more."
