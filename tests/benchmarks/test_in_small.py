@@ -218,6 +218,11 @@ def assert_within(figures, ranges):
             assert np.isfinite(figures[name]) and low <= figures[name] <= high, (name, figures)
 
 
+def marked(names):
+    lengthy = ("priors-even-paper-10", "one-regime", "scale-regimes", "mocap6")
+    return [pytest.param(name, marks=[pytest.mark.lengthy] * (name in lengthy)) for name in names]
+
+
 def function_of(name):
     return getattr(PROBLEMS[name], "func", PROBLEMS[name])
 
@@ -227,7 +232,7 @@ def test_every_function_behind_a_problem_is_run_here():
     assert [name for name in PROBLEMS if function_of(name) not in covered] == []
 
 
-@pytest.mark.parametrize("name", SIMULATED)
+@pytest.mark.parametrize("name", marked(SIMULATED))
 def test_a_simulated_problem_gives_its_figures(name, small, monkeypatch):
     if name == "cartpole-elbo":  # The paper's convolutions take a minute however few the frames.
         monkeypatch.setitem(QUICK, "method", "likelihood")
@@ -237,7 +242,7 @@ def test_a_simulated_problem_gives_its_figures(name, small, monkeypatch):
     assert_within(PROBLEMS[name](0, **ARGUMENTS.get(name, {})), SIMULATED[name])
 
 
-@pytest.mark.parametrize("name", REAL)
+@pytest.mark.parametrize("name", marked(REAL))
 def test_a_real_problem_gives_its_figures(name, real_data):
     if name.startswith("feedback"):
         pytest.importorskip("tigramite", reason="needs a peer: pip install tigramite")

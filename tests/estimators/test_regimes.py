@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
+from scipy.signal import resample_poly
 from sklearn.metrics import adjusted_rand_score
 
 import undercause as uc
@@ -85,6 +86,13 @@ def test_a_recording_without_regimes_has_one():
     assert model.n_regimes_ == plain.n_regimes_ == 1 and "Chose regimes=1" in model.summary()
     assert model.score(x) == plain.score(x)
     assert not model.predict_regimes(x).any() and model.regime_transitions_.tolist() == [[1]]
+
+
+@pytest.mark.lengthy
+def test_the_rows_within_a_step_are_not_taken_for_a_regime():
+    x = resample_poly(switching(2, 4, count=1).x, 8, 1, axis=1, padtype="line")
+    model = uc.TDRL(3, stride=8, mixing="linear", regimes="auto", random_state=0).fit(x)
+    assert model.n_regimes_ == 1
 
 
 def test_the_score_is_a_density_that_reads_only_the_past(model, truth):
@@ -248,7 +256,7 @@ def test_suave_follows_one_drifting_recording():
     z[:, 1] += 2 * np.maximum(time - 1 / 12, 0) * z[:, 0]
     x = z @ [[1, 0.6], [-0.4, 1]]
     model = uc.SuaVE(2, segments=12, reference=0, mixing="linear", random_state=0).fit(x)
-    assert model.domains_ == list(range(12))
+    assert model.domains_ == list(range(12)) and "into 12 segments" in model.summary()
     assert uc.metrics.mcc(z, model.transform(x)) > 0.98
     assert (np.diff(np.abs(model.weights_[::2, 0, 1])) > 0).all()
     with pytest.raises(uc.InputError, match="segments=1"):

@@ -37,7 +37,7 @@ def compare(model: Model, findings: Findings, data: Data, baseline: Any, on: Any
     values = streaming.latents(model, data) if latent else data.values[:]
     count, given = len(names), list(model.auxiliary.covariates) * model.prior.sequential
     if given:
-        values = np.hstack([values, Stream(model, data).covariates()[:]])
+        values = np.hstack([values, Stream(model, data._replace(domains=None)).covariates()[:]])
     runs = find_runs(np.ones(len(data), bool), data.sequences, data.domains)
     places, rows = np.arange(len(data)) - first_rows(runs), np.flatnonzero(index == base)
     causes = _possible_causes(values, rows[places[rows] >= model.stride], count, model)

@@ -261,8 +261,9 @@ def _control(prepared: Prepared) -> int:
 
 
 def _conditions(prepared: Prepared) -> np.ndarray:
-    """Those with a say. A half has the rows that the whole has, near enough."""
-    return np.setdiff1d(domains.large_domains(prepared, 0), _control(prepared))
+    """Those with rows enough to have a say, as far as the number of latents is known yet."""
+    n = prepared.n_latents if "n_latents" in prepared.choices else 0
+    return np.setdiff1d(domains.large_domains(prepared, n), _control(prepared))
 
 
 def _without(prepared: Prepared, changed: dict[int, int]) -> Prepared:

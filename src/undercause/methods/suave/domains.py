@@ -53,10 +53,11 @@ def in_segments(data: Data, count: int) -> Data:
     starts = np.flatnonzero(np.r_[True, ends])
     lengths = np.diff(starts, append=len(data))
     places = (np.arange(len(data)) - starts.repeat(lengths)) * count // lengths.repeat(lengths)
-    if data.domains is None:
-        return data._replace(domains=places)
+    if data.domains is not None:
+        places = np.char.add(data.domains.astype(str), np.char.add("/", places.astype(str)))
+    note = f"Each recording was cut into {count} segments, and each of those is a domain."
     return data._replace(
-        domains=np.char.add(data.domains.astype(str), np.char.add("/", places.astype(str)))
+        domains=places, notes=list(dict.fromkeys([*data.notes, note])), _codes=None
     )
 
 

@@ -275,7 +275,7 @@ def read_outs(contrasts: Contrasts, design: Design) -> Float[np.ndarray, "latent
     for _ in range((~settled).sum()):
         others = hits[:, None] & ~settled & ~np.eye(len(found), dtype=bool)
         # How many of a condition's other targets are not read out yet, and how many it has in all.
-        costs = np.where(hits, 10.0 * others.sum(axis=2) + hits.sum(axis=1)[:, None], np.inf)
+        costs = np.where(hits, 10.0 * others.sum(axis=2) + hits.sum(axis=1)[:, None], 1e9)
         i = int(np.where(settled, np.inf, costs.min(axis=0)).argmin())
         total = np.zeros(len(q))
         for k in np.flatnonzero(hits[:, i] & (costs[:, i] == costs[:, i].min())):

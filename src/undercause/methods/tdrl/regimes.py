@@ -79,7 +79,7 @@ def _segmenter(
     prepared = search.prepared
     z = search.best.latents(np.arange(len(prepared.runs)))
     rows = prepared.rows._replace(values=(z - z[prepared.ends].mean(0)) / z[prepared.ends].std(0))
-    ends = stretches_of(prepared.ends, ROWS_MOST * min(prepared.rows.stride, 4), 40)
+    ends = stretches_of(prepared.ends, ROWS_MOST * min(prepared.rows.stride, 2), 40)
     return Segmenter(rows, ends, prepared.lags, count, rng, progress.tick)
 
 

@@ -19,6 +19,7 @@ from undercause.data.windows import Rows, block_means, spread
 from undercause.methods.tdrl.additive import additive_prior, fit_additive
 from undercause.methods.tdrl.linear import linear_innovations
 from undercause.methods.tdrl.switching import PLACE_FLOOR, Regression, Segmentation, Switching
+from undercause.model.chain import Chain
 from undercause.model.fitted import ROW_CELLS
 from undercause.nn.arrays import history_of, with_ones
 from undercause.training.prepare import Choice
@@ -174,15 +175,19 @@ class Segmenter:
         return first, ~first
 
     def _held_out(self, found: Found) -> np.ndarray:
-        """Each row's log-likelihood under the regressions of the other half; and the part of it
-        that is lost if regimes are drawn anew in each row, as a mere shape of the noise is."""
-        whole, model, scores = found.segmentation, self.models[found.model], []
+        """Each step's log-likelihood under the regressions of the other half; and the part of it
+        that is lost if regimes are drawn anew in each step, as a mere shape of the noise is.
+
+        The rows within a step share their noise, so only one of them counts."""
+        whole, model, stride = found.segmentation, self.models[found.model], self.rows.stride
+        steps, scores = self.ends % stride == self.ends[0] % stride, []
+        fresh = np.diff(self.ends[steps], prepend=-2 * stride) > stride
         for seen in self._halves:
             own = model.refined(whole, 1, seen)
-            rows, chain = own.log_likelihoods(0.0), replace(own.chain, weight=1.0)
-            evidence = chain.smoothed(rows, model.fresh).evidence
+            chain = Chain(np.linalg.matrix_power(own.chain.transitions, stride), own.chain.shares)
+            evidence = chain.smoothed(rows := own.log_likelihoods(0.0)[steps], fresh).evidence
             scores.append([evidence, evidence - logsumexp(rows, axis=1, b=chain.shares)])
-        return np.where(self._halves[0], scores[1], scores[0])
+        return np.where(self._halves[0][steps], scores[1], scores[0])
 
     def _clusters(self, count: int, steps: int, weight: float) -> np.ndarray:
         windows = self.rows.windows(self.ends, self.lags)
