@@ -78,7 +78,7 @@ def recovery(n: int, mixing: str, seed: int) -> dict[str, float]:
             truth.latents, fastica(truth.data.values, n, seed), "pearson"
         ),
         "shd": uc.metrics.shd(truth.edges, model.graph_.adjacency[0][partner][:, partner]),
-        "targets_right": (pd.Series(model.targets_) == true).mean(),
+        "targets_right": np.mean([model.targets_[label] == name for label, name in true.items()]),
         "ranked_first": (firsts(model.compare(truth.data)) == true).mean(),
         "shift_first": (shifts.drop(0) == true).mean(),
         "identified": identified.sum(),

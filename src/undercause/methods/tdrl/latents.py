@@ -80,9 +80,11 @@ def sparsest_answer(
     if ties is None:
         return plain
     if (count := search.prepared.n_regimes) > 1:
-        # A network that serves several regimes favours its own axes a little, even where they tie.
-        alike = _equally_loud(importance, count) & (ties.losses < LOOSE)
-        ties = ties._replace(flat=ties.flat | alike)
+        # A network that serves several regimes favours its own axes even where they tie. So if many
+        # of the pairs that the regimes cannot tell apart are loose, all of them are.
+        alike = _equally_loud(importance, count) & ~np.eye(len(ties.flat), dtype=bool)
+        if 3 * (alike & (ties.losses < LOOSE)).sum() >= alike.sum():
+            ties = ties._replace(flat=ties.flat | alike)
     found = sparsest(importance, ties.flat, same_step, rng, count)
     restart, n = _mapped(restart, found.rotation), len(ties.flat)
     y = restart.latents(np.arange(len(search.prepared.runs)))  # In units of their noise.
