@@ -26,6 +26,8 @@ LAYERS = [
     "model",
     "observations",
     "inference",
+    "monitoring",
+    "forecasting",
     "training",
     "diagnostics",
     "methods",

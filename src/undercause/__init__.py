@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from undercause.data.container import Data
     from undercause.diagnostics.graph import Graph
     from undercause.diagnostics.verdicts import Diagnosis
+    from undercause.estimators.monitor import Monitor
     from undercause.estimators.registry import load
     from undercause.estimators.suave import SuaVE
     from undercause.estimators.tdrl import TDRL
@@ -34,6 +35,7 @@ __all__ = [
     "Forecast",
     "Graph",
     "InputError",
+    "Monitor",
     "SuaVE",
     "UndercauseWarning",
     "__version__",
@@ -51,6 +53,7 @@ _HOMES = {
     "Diagnosis": "diagnostics.verdicts:Diagnosis",
     "Forecast": "model.rollout:Forecast",
     "Graph": "diagnostics.graph:Graph",
+    "Monitor": "estimators.monitor:Monitor",
     "SuaVE": "estimators.suave:SuaVE",
     "TDRL": "estimators.tdrl:TDRL",
     "load": "estimators.registry:load",

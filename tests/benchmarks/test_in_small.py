@@ -18,11 +18,11 @@ from scipy.signal import lfilter
 import undercause as uc
 from benchmarks import __main__ as command
 from benchmarks import (
+    forecasts,
     imperfect,
     mixed_recordings,
     networks,
     noisy,
-    real_use,
     recordings,
     regimes,
     runner,
@@ -57,8 +57,20 @@ COUNT, AT_MOST_ONE = (0, np.inf), (-np.inf, 1)
 TIMED = {"seconds": POSITIVE}
 FRAMES = TIMED | {"mcc worst_latent": SHARE, "identified": (0, 3), "rebuilt": AT_MOST_ONE}
 MIXED = TIMED | {"mpc fastica_mpc": SHARE, "skeleton_shd": COUNT, "empty_graph_shd": POSITIVE}
-FORECASTS = TIMED | {"latents rmse_1 rmse_12 rmse_30 var_1 var_12 var_30": POSITIVE}
-FAULTS = TIMED | {"auc pca_t2 pca_residual var_residual false_alarms_before false_alarms": SHARE}
+FORECASTS = TIMED | {
+    "ratio_1 ratio_12 ratio_30 mse var_mse": POSITIVE,
+    "coverage coverage_1 coverage_12 coverage_30": SHARE,
+}
+PLANT = TIMED | {
+    " ".join(
+        f"{who}_{k}" for who in ("detected", "mahalanobis") for k in (1, 4, 10, 11, 16, 19)
+    ): SHARE,
+    "detected alarmed": (0.97, 1),
+    "mahalanobis": (0.9, 0.97),
+    "false_alarms": (0, 0.03),
+    "rank_1 rank_4": (1, 3),
+    "row_ms": POSITIVE,
+}
 
 # One problem for each function behind PROBLEMS, with the range of each of its figures.
 SIMULATED = {
@@ -92,6 +104,7 @@ SIMULATED = {
     "scale-cores": {"one_core two_cores ratio": POSITIVE},
     "scale-latents": {"mcc_8 mcc_32": SHARE, "seconds_8 seconds_32 ratio": POSITIVE},
     "use-intervals-effects": TIMED | {"coverage_90": SHARE, "effect_correlation": SIGNED},
+    "faults-paper": TIMED | {"false_alarms named_noise earliest_sensor alarmed_offset": SHARE},
     "use-adaptation": TIMED | {"gap gap_closed": ANY},
 }
 REAL = {
@@ -113,10 +126,12 @@ REAL = {
     "walking-likelihood": TIMED | {"ridge_var 3_latents 8_latents": ANY},
     "walking-agreement": TIMED | {"trials_1_to_8 all_trials": SHARE},
     "verdicts-walking": TIMED | {"identified partial unidentified": (0, 8)},
-    "forecast-walking": FORECASTS,
+    "forecast-walking": FORECASTS
+    | {"worst_1 worst_12 worst_30 least_coverage most_coverage": SHARE},
     "forecast-transformer": FORECASTS,
-    "faults-pump": FAULTS,
-    "faults-plant": FAULTS,
+    "faults-pump": TIMED
+    | {"auc": (0.8, 1), "autoregression mahalanobis alarmed": SHARE, "false_alarms": (0, 0.15)},
+    "faults-plant": PLANT,
 }
 ARGUMENTS = {
     "scale-memory": {"n_rows": 1_000} | QUICK,  # It fits in a process that no patch reaches.
@@ -129,6 +144,7 @@ ARGUMENTS = {
 }
 OTHER_SIZES = {
     "use-intervals-effects": {"trajectories": {}},  # It counts on its own.
+    "faults-paper": {"trajectories": {}},
     "use-adaptation": {"trajectories": {"n_sequences": 60, "n_steps": 40}},
 }
 LINUX_ONLY = ("scale-memory", "scale-cores")
@@ -174,7 +190,8 @@ def small(monkeypatch):
     monkeypatch.setattr(edges, "MEASURED_ROWS", 2_000)
     monkeypatch.setattr(recordings, "TIMED_ROWS", 1_000)
     monkeypatch.setattr(use, "ORIGINS", 2)
-    monkeypatch.setattr(real_use, "MONTH", 20)
+    for name, value in {"MONTH": 40, "LOOK_BACK": 50, "PAIRS": ((9, 11),), "STRIDE": 40}.items():
+        monkeypatch.setattr(forecasts, name, value)
     monkeypatch.setattr(uc.TDRL, "forecast", partialmethod(uc.TDRL.forecast, n_samples=10))
     monkeypatch.setattr(peers, "CEBRA_ITERATIONS", 20)
     # Benchmarks have a process to themselves. These settings would outlast a test.
@@ -219,7 +236,7 @@ def assert_within(figures, ranges):
 
 
 def marked(names):
-    lengthy = ("priors-even-paper-10", "one-regime", "scale-regimes", "mocap6")
+    lengthy = ("priors-even-paper-10", "one-regime", "scale-regimes", "mocap6", "faults-paper")
     return [pytest.param(name, marks=[pytest.mark.lengthy] * (name in lengthy)) for name in names]
 
 

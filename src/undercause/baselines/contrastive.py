@@ -2,13 +2,20 @@
 
 from typing import Any
 
-import equinox as eqx
 import numpy as np
 
 from undercause.baselines.base import Baseline
 from undercause.data.windows import Rows, Windows
 from undercause.methods.elbo.papers import Paper
-from undercause.nn.arrays import Array, history_of, log_sum_exp, namespace, take_columns, with_ones
+from undercause.nn.arrays import (
+    Array,
+    Module,
+    history_of,
+    log_sum_exp,
+    namespace,
+    take_columns,
+    with_ones,
+)
 from undercause.nn.flow import orthogonal
 from undercause.nn.perceptron import Dense, dense
 
@@ -27,7 +34,7 @@ def _from_other_rows(x: Array) -> Array:
     return namespace(x).roll(x, 1, axis=-1)
 
 
-class Features(eqx.Module):
+class Features(Module):
     """A network beside a linear map. A classifier is blind to signs, so a network on its own
     tends to fold a latent into its size."""
 
@@ -38,7 +45,7 @@ class Features(eqx.Module):
         return self.matrix @ x + NONLINEARITY * self.network(x)
 
 
-class WhichDomain(eqx.Module):
+class WhichDomain(Module):
     """A softmax over the domains, linear in the features and their squares."""
 
     encoder: Features
@@ -51,7 +58,7 @@ class WhichDomain(eqx.Module):
         return (own * logits).sum(axis=0) - log_sum_exp(logits)
 
 
-class TruePast(eqx.Module):
+class TruePast(Module):
     """A sum over the features, of a function of each one's value and last value."""
 
     encoder: Features
@@ -63,7 +70,7 @@ class TruePast(eqx.Module):
         return _real_against_fake(*(self.heads(pair).sum(axis=(0, 1)) for pair in pairs))
 
 
-class TrueContext(eqx.Module):
+class TrueContext(Module):
     """A sum over the features, of a function of each one and of the row's past and domain."""
 
     encoder: Features

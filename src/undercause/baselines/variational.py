@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import equinox as eqx
 import numpy as np
 
 from undercause.baselines.base import Baseline
@@ -12,19 +11,19 @@ from undercause.methods.elbo import model as vae
 from undercause.methods.elbo import papers
 from undercause.methods.elbo.papers import Paper
 from undercause.methods.suave.edges import MIN_WEIGHT
-from undercause.nn.arrays import Array, namespace, take_columns
+from undercause.nn.arrays import Array, Module, namespace, take_columns
 from undercause.nn.flow import SmoothLeakyReLU
 
 CYCLE_COST = 10.0
 SLOW_RATE = 6.0
 
 
-class Standard(eqx.Module):
+class Standard(Module):
     def log_prob(self, windows: Windows) -> Array:
         return vae.normal(windows.values)
 
 
-class LaplaceSteps(eqx.Module):
+class LaplaceSteps(Module):
     """Each latent moves from its last value by Laplace noise, of a learned rate."""
 
     log_rates: Array  # [latent, 1]
@@ -35,7 +34,7 @@ class LaplaceSteps(eqx.Module):
         return steps.sum(axis=0)
 
 
-class NoiseByDomain(eqx.Module):
+class NoiseByDomain(Module):
     """Transitions that all domains share, with noise that a flow of each domain makes normal."""
 
     transitions: vae.InverseTransitions
@@ -50,7 +49,7 @@ class NoiseByDomain(eqx.Module):
         return vae.normal(noise) + log_det
 
 
-class LinearGraph(eqx.Module):
+class LinearGraph(Module):
     """`z = Aᵀ z + noise`, with one `A` for all domains, and a penalty on its cycles."""
 
     matrix: Array

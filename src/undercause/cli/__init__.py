@@ -9,13 +9,17 @@ from undercause.cli.demo import demo
 from undercause.cli.fit import fit
 from undercause.cli.forecast import forecast
 from undercause.cli.inspect import inspect
+from undercause.cli.monitor import monitor
 from undercause.cli.process import prompt_interrupts
 from undercause.cli.simulate import simulate
 
 
 @click.group(
     cls=Commands,
-    commands=[fit, inspect, transform, score, forecast, adapt, compare, report, simulate, demo],
+    commands=[
+        *(fit, inspect, transform, score, monitor, forecast),
+        *(adapt, compare, report, simulate, demo),
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="undercause")

@@ -50,26 +50,42 @@ def load_and_read(
     *endings: str,
 ) -> tuple[Any, "Data"]:
     """Check the output, open the model, and read the files as the model remembers."""
+    fitted = load_model(model, input_files(files, flags), out, force, *endings)
+    return fitted, read_like(fitted, files, flags)
+
+
+def load_model(
+    model: Path, inputs: Sequence[Path], out: Path | None, force: bool, *endings: str
+) -> Any:
     if model.is_dir():
         model = model / "model.safetensors"
-    inputs = [path for path in (model, *input_files(files, flags)) if path.exists()]
-    check_outputs(out.parent, [out.name], force=force, inputs=inputs)
-    check_ending(out, *endings)
+    if out is not None:
+        inputs = [path for path in (model, *inputs) if path.exists()]
+        check_outputs(out.parent, [out.name], force=force, inputs=inputs)
+        check_ending(out, *endings)
 
     use_compilation_cache()
-    from undercause.data.checks import as_labels
-    from undercause.data.labels import repeated
     from undercause.estimators.registry import load
 
-    fitted = load(model)
+    return load(model)
+
+
+def read_like(fitted: Any, files: Sequence[str], flags: Mapping[str, Any]) -> "Data":
     remembered = dict(fitted.read_options_)
     remembered.pop("crop", None)  # It chose the rows to fit on, and is no way of reading others.
+    # With --as-domain, the files need not have the column that named the domains in training.
+    optional = () if flags.get("as_domain") is None else ("domain",)
+    return in_one_domain(read_files(files, flags, remembered, optional=optional), flags)
+
+
+def in_one_domain(data: "Data", flags: Mapping[str, Any]) -> "Data":
+    from undercause.data.checks import as_labels
+    from undercause.data.labels import repeated
+
     if flags.get("as_domain") is None:
-        return fitted, read_files(files, flags, remembered)
-    # The files need not have the column that named the domains in training.
-    data = read_files(files, flags, remembered, optional=("domain",))
+        return data
     label = as_labels([flags["as_domain"]], 1, "--as-domain")
-    return fitted, data._replace(domains=repeated(label, [len(data)]))
+    return data._replace(domains=repeated(label, [len(data)]))
 
 
 @click.command()

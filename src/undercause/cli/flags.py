@@ -80,6 +80,22 @@ def input_files(files: Sequence[str], flags: Mapping[str, Any]) -> list[Path]:
     return found + [path for path in tables if path.exists()]
 
 
+def reading_options(
+    flags: Mapping[str, Any], remembered: Mapping[str, Any]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Those that a model remembers and no flag overrides, and those of the flags."""
+    given = {name: flags[name] for name in NAMES if flags[name] not in (None, ())}
+    for name in given.keys() & _LISTS.keys():
+        given[name] = [item for value in given[name] for item in value.split(",") if item.strip()]
+    inherited = {name: value for name, value in remembered.items() if name not in given}
+    if unknown := inherited.keys() - NAMES:
+        raise InputError(
+            f"The model was fitted with reading options that this version lacks "
+            f"({', '.join(sorted(unknown))}). Upgrade undercause."
+        )
+    return inherited, given
+
+
 def read_files(
     files: Sequence[str],
     flags: Mapping[str, Any],
@@ -93,15 +109,7 @@ def read_files(
     from undercause.readers.columns import NoColumnError
     from undercause.readers.paths import natural_key
 
-    given = {name: flags[name] for name in NAMES if flags[name] not in (None, ())}
-    for name in given.keys() & _LISTS.keys():
-        given[name] = [item for value in given[name] for item in value.split(",") if item.strip()]
-    inherited = {name: value for name, value in (remembered or {}).items() if name not in given}
-    if unknown := inherited.keys() - NAMES:
-        raise InputError(
-            f"The model was fitted with reading options that this version lacks "
-            f"({', '.join(sorted(unknown))}). Upgrade undercause."
-        )
+    inherited, given = reading_options(flags, remembered or {})
     while True:
         try:
             # The shell expands a pattern to 1, 10, 2; sorting gives what a quoted pattern would.

@@ -4,7 +4,8 @@ import bz2
 import gzip
 import lzma
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -70,6 +71,22 @@ def _is_among(labels: np.ndarray, own: dict[str, pd.Series], role: str, data: Da
 def write_csv(frame: pd.DataFrame, path: Path) -> None:
     with _opened(path) as file:
         _append(frame, file, path, header=True)
+
+
+@contextmanager
+def appending(path: Path) -> Iterator[Callable[[pd.DataFrame], None]]:
+    """A writer whose rows reach the file at once, so that a run that is killed keeps them."""
+    files: list[TextIO] = []
+    with ExitStack() as stack:
+
+        def write(frame: pd.DataFrame) -> None:
+            if first := not files:  # Only now, so that bad input leaves an earlier file as it was.
+                path.parent.mkdir(parents=True, exist_ok=True)
+                files.append(stack.enter_context(_opened(path)))
+            _append(frame, files[0], path, header=first)
+            files[0].flush()
+
+        yield write
 
 
 def _opened(path: Path) -> TextIO:

@@ -8,7 +8,9 @@ import pandas as pd
 
 from undercause.diagnostics.graph import Graph
 from undercause.diagnostics.verdicts import Diagnosis
+from undercause.forecasting.blend import Forecaster
 from undercause.model.faults import Normal
+from undercause.monitoring.watch import Watch
 from undercause.training.prepare import Choice
 
 
@@ -62,6 +64,8 @@ class Findings:
     regimes: RegimeFindings | None = None
     control: str | int | None = None
     targets: Sequence[tuple[str | int, tuple[str, ...]]] = ()  # Of each other domain.
+    watch: Watch | None = None
+    forecaster: Forecaster | None = None
 
     @property
     def n_domains(self) -> int:

@@ -40,6 +40,12 @@ def floor(name: str, value: Any, default: T) -> float | T:
     return float(value)
 
 
+def share(name: str, value: Any) -> float:
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise InputError(f"{name}={value!r} must be a share between 0 and 1.")
+    return float(value)
+
+
 def knowledge(estimator: Any) -> Knowledge:
     return Knowledge(
         *(_pairs(name, getattr(estimator, name)) for name in ("forbidden", "required"))

@@ -25,6 +25,7 @@ from undercause.data.wild import without_wild_cells
 from undercause.diagnostics.findings import Findings
 from undercause.errors import FitWarning, InputError
 from undercause.estimators import arguments, comparing, scenario, streaming
+from undercause.estimators.monitor import Monitor
 from undercause.files import destination, write_atomically
 from undercause.inference.domains import likeliest_domains
 from undercause.inference.regimes import likeliest_regimes
@@ -233,7 +234,7 @@ class Estimator(TransformerMixin, BaseEstimator, ABC):
             block.guessing(likeliest_domains(stream)), likeliest_regimes(stream)
         )
         rows = block.rows._replace(domains=guessed)
-        change = counterfactual(model, rows, block.runs, self.graph_.adjacency, held)
+        _, change = counterfactual(model, rows, block.runs, self.graph_.adjacency, held)
         result = model.observation.changed(data, rows.values, change)
         result[block.runs < 0] = np.nan
         return layout.restore(result)
@@ -259,12 +260,21 @@ class Estimator(TransformerMixin, BaseEstimator, ABC):
         `surprise` is minus `score_samples`. `alarm` is set where it passes the `threshold` that a
         share `false_alarms` of held-out rows passed. `latent` is the one furthest from what was
         expected, or "leftover" for what no latent covers, and `channels` are the three that are.
+        Each row is judged alone; `monitor` finds more, since it also pools evidence over time.
         """
         model = self._fitted()
         data, _ = gather(X, domains=domains, sequences=sequences, covariates=covariates)
         return pd.concat(
             streaming.fault_tables(model, self._findings, data, false_alarms), ignore_index=True
         )
+
+    def monitor(self, false_alarms: float = 0.01, *, drift: int | None = None) -> Monitor:
+        """A new `Monitor`, whose alarms are set off by a share `false_alarms` of normal rows.
+
+        With `drift`, each channel's usual level follows the last so many rows, but never during an
+        alarm.
+        """
+        return Monitor(self._fitted(), self._findings, false_alarms, drift)
 
     def compare(
         self,

@@ -1,4 +1,4 @@
-"""What-if questions: samples and forecasts under interventions, and a model with a new domain."""
+"""What-if questions: interventions, samples, and a model with a new domain."""
 
 import warnings
 from collections.abc import Mapping
@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
-from scipy.special import softmax
 
 from undercause.data.checks import as_labels
 from undercause.data.container import Data
@@ -20,28 +19,19 @@ from undercause.data.windows import spread
 from undercause.diagnostics import changes
 from undercause.diagnostics.findings import Findings
 from undercause.errors import FitWarning, InputError, listing
-from undercause.inference.domains import log_likelihoods
-from undercause.inference.regimes import filtered, likeliest_regimes
-from undercause.model.auxiliary import UNKNOWN
+from undercause.inference.regimes import likeliest_regimes
 from undercause.model.fitted import Model
 from undercause.model.naming import named
 from undercause.model.regimes import regime_names
 from undercause.model.rollout import (
-    Forecast,
-    lagged,
-    regime_paths,
-    roll_out,
     sample_rows,
     sample_sequence,
 )
-from undercause.model.stream import Block, Stream, Track
-from undercause.observations.state_space import MARGIN
+from undercause.model.stream import Stream
 from undercause.training.prepare import FEWEST_WINDOWS
 
 FAR, FARTHEST = 6.0, 1e4  # standard deviations
 COPIES = 3  # Of a result, while it is worked out.
-EVIDENCE_ROWS, REGIME_ROWS = 200, 5_000
-HISTORY_ROWS = 100_000  # Only the end matters, but this much is checked for being far off.
 UNLABELLED = "training"  # The name that a model's only domain gets once it has a second.
 
 
@@ -140,77 +130,6 @@ def sample(
     elif inputs is not None and model.auxiliary.places is not None:
         domains = KDTree(model.auxiliary.places).query(complete(given, "row"))[1]
     return sample_rows(model, given, domains, held, rng)
-
-
-def forecast(
-    model: Model,
-    history: Data,
-    label: Any,
-    inputs: Any,
-    held: np.ndarray,
-    n_samples: int,
-    rng: np.random.Generator,
-) -> Forecast:
-    """Continue the last sequence of `history` for as many steps as `held` has rows."""
-    if model.context:
-        raise InputError(
-            f"With context={model.context} the latents read rows ahead, so the last rows of a "
-            "history have none to go on from. To forecast, fit without context=."
-        )
-    lags, count = model.lags, len(history)
-    given = covariates(model, inputs, count + len(held))
-    if count > HISTORY_ROWS:
-        history = history._take(np.arange(count - HISTORY_ROWS, count))
-        given, count = given[count - HISTORY_ROWS :], HISTORY_ROWS
-    past = given[:count] * model.auxiliary.scale + model.auxiliary.centre
-    history = history._replace(covariates=past, covariate_names=None)
-    known, regime = condition(model, label)
-    if labelled := named(model, label)[0] is not None:
-        history = history._replace(domains=None)
-    block = Stream(model, history).whole()
-    rows, runs = block.rows, block.runs
-    if count < lags or runs[-1] < 0 or runs[-lags] != runs[-1]:
-        raise InputError(
-            f"A forecast needs the last {lags} row(s) of the history to be complete, and in one "
-            "sequence and domain."
-        )
-
-    known = known if labelled else rows.domains[-1]
-    if known is None or known == UNKNOWN:
-        domains = rng.choice(model.n_domains, n_samples, p=_posterior(model, block))
-    else:
-        domains = np.full(n_samples, known)
-    model.auxiliary.warn_of_far(model.auxiliary.far(given[count:]))
-    last = np.maximum(np.arange(count - model.reach, count), rows.starts[-1])
-    first = max(min(last[0], count - MARGIN), rows.starts[-1])
-    latest = model.observation.draw_clean(rows.part(slice(first, count)), n_samples, rng)
-    latest = latest[last - first]
-    given = lagged(model, complete(np.vstack([given[last], given[count:]]), "step"), n_samples)
-    paths = regime_paths(
-        model, regime, _following(model, block, known), (len(held), n_samples), rng
-    )
-    z, x = roll_out(model, latest, given, domains, held[..., None], rng, paths)
-    samples = model.observation.restore(x.transpose(2, 0, 1))
-    return Forecast(model.observation.names, samples, z.transpose(2, 0, 1))
-
-
-def _following(model: Model, history: Block, domain: int | None) -> np.ndarray | None:
-    """The regimes' chances in the first step after the history."""
-    if model.regimes is None:
-        return None
-    rows = history.rows
-    if domain is not None:
-        rows = rows._replace(domains=np.where(rows.domains == UNKNOWN, domain, rows.domains))
-    track = Track(*(part[-REGIME_ROWS:] for part in history.track))
-    return filtered(model, rows, history.ends[history.ends >= track.rows[0]], track).following
-
-
-def _posterior(model: Model, history: Block) -> np.ndarray:
-    """The known domains' probabilities, given the end of the history."""
-    ends = history.ends[history.runs[history.ends] == history.runs[-1]][-EVIDENCE_ROWS:]
-    (evidence,) = log_likelihoods(model, history.rows, ends, np.zeros_like(ends))
-    # Tempered, since a domain that was never seen is none of the known ones for sure.
-    return softmax(evidence / np.sqrt(max(len(ends), 1)))
 
 
 def adapted(model: Model, findings: Findings, data: Data, label: Any) -> tuple[Model, Findings]:

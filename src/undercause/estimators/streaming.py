@@ -112,9 +112,8 @@ def _check_finite(result: np.ndarray, rows: np.ndarray) -> None:
 def fault_tables(
     model: Model, findings: Findings, data: Data, false_alarms: float
 ) -> Iterator[pd.DataFrame]:
-    if not 0 < arguments.floor("false_alarms", false_alarms, 0.01) < 1:
-        raise InputError(f"false_alarms={false_alarms!r} must be a share between 0 and 1.")
-    level, stream = findings.normal.threshold(false_alarms), Stream(model, data)
+    level = findings.normal.threshold(arguments.share("false_alarms", false_alarms))
+    stream, scored = Stream(model, data), 0
     # A run's likeliest domain depends on all of its rows, so that takes a pass of its own.
     guesses = likeliest_domains(stream)
     for block, found in filtered_blocks(stream):
@@ -122,7 +121,14 @@ def fault_tables(
         table = _table(model, findings, block, found, guessed)
         table.insert(1, "threshold", level)
         table.insert(2, "alarm", table["surprise"] > level)
+        scored += len(block.ends)
         yield table
+    if not scored:
+        message = (
+            f"No row is complete and has {model.lags} rows of history, so none can raise an alarm. "
+            "For rows as they arrive, use monitor."
+        )
+        warnings.warn(message, DataWarning, stacklevel=2)
 
 
 def _table(

@@ -9,7 +9,7 @@ from undercause.data.inputs import gather
 from undercause.data.limits import check_limit
 from undercause.diagnostics.findings import Findings
 from undercause.errors import InputError
-from undercause.estimators import arguments, scenario
+from undercause.estimators import arguments, futures, scenario
 from undercause.estimators.base import Estimator
 from undercause.inference.regimes import likeliest_regimes, regime_probabilities
 from undercause.methods.elbo.trainers import TemporalElbo
@@ -81,6 +81,9 @@ class TDRL(Estimator):
         The edges that hold in each regime, with their signs and strengths there.
     size_evidence_, lag_evidence_, regime_evidence_ : DataFrame or None
         Why "auto" chose the number of latents, of lags or of regimes.
+    forecast_skill_ : DataFrame or None
+        Held-out errors of forecasts so many steps ahead, beside two baselines', and the causal
+        model's share in them.
     n_latents_, lags_, stride_, latent_names_, domains_, n_features_in_, feature_names_in_
         What the fit has. The last is there only if the channels had names.
     sensors_ : str
@@ -186,6 +189,7 @@ class TDRL(Estimator):
         super()._keep(model, findings)
         self.stride_, self.domain_vectors_ = model.stride, findings.domain_vectors
         self.lag_evidence_, self.regime_evidence_ = map(findings.evidence, ("lags", "regimes"))
+        self.forecast_skill_ = findings.forecaster.skill if findings.forecaster else None
         self.n_regimes_, self.regime_graphs_ = model.n_regimes, [findings.graph]
         self.regime_transitions_ = np.ones((1, 1))
         self.regimes_ = pd.DataFrame(
@@ -224,6 +228,9 @@ class TDRL(Estimator):
     ) -> Forecast:
         """Possible futures of the last sequence in `history`.
 
+        The causal model is blended with linear predictors as held-out rows advised, and some of
+        those read up to 400 rows. With `do`, each future is the counterfactual of one without it.
+
         `covariates` cover the history and the steps. `do` is as in `sample`, with an entry for each
         step. Without a known domain, each future takes one by how well it explains the history.
         Each draws its own switches of regime, unless `domain` names one to stay in.
@@ -232,4 +239,5 @@ class TDRL(Estimator):
         scenario.check_size(model, steps=arguments.count("steps", steps, 1), n_samples=count)
         held = scenario.interventions(do, self._findings, steps)
         rng = np.random.default_rng(arguments.seed(random_state))
-        return scenario.forecast(model, gather(history)[0], domain, covariates, held, count, rng)
+        data = gather(history)[0]
+        return futures.forecast(model, self._findings, data, domain, covariates, held, count, rng)

@@ -6,7 +6,7 @@ for a counterfactual or a fault its whole run, and for a forecast the end of the
 """
 
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -30,7 +30,7 @@ class Terms(NamedTuple):
 
 
 def under_each_domain(
-    ask: Callable[[Windows], tuple[np.ndarray, ...]], windows: Windows, domains: Iterable[int]
+    ask: Callable[[Windows], tuple[np.ndarray, ...]], windows: Windows, domains: Iterable[Any]
 ) -> Float[np.ndarray, "answer domain latent row"]:
     """A prior's answers, as if all these windows were from each domain in turn."""
     each = (np.full_like(windows.domains, u) for u in domains)

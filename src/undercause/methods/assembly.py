@@ -13,8 +13,10 @@ from undercause.diagnostics import changes
 from undercause.diagnostics.agreement import reliability
 from undercause.diagnostics.findings import Findings, Recording, RegimeFindings
 from undercause.diagnostics.graph import Graph
+from undercause.diagnostics.residuals import MISFIT
 from undercause.diagnostics.significance import EdgeEvidence
 from undercause.diagnostics.verdicts import NEARLY_AGREES, Diagnosis, Evidence
+from undercause.forecasting.backtest import forecaster_of
 from undercause.inference.regimes import Filtered, filtered
 from undercause.methods.base import Identified, Method
 from undercause.model.auxiliary import UNKNOWN
@@ -23,6 +25,7 @@ from undercause.model.fitted import Model, in_batches
 from undercause.model.protocols import Observation, Prior
 from undercause.model.regimes import Regimes
 from undercause.model.stream import Track
+from undercause.monitoring.watch import watch_of
 from undercause.nn.flow import Flow
 from undercause.observations.flow import FlowObservation, ResidualModel
 from undercause.observations.noisy import NoisyObservation
@@ -249,6 +252,23 @@ def normal_of(found: Identified, model: Model) -> Normal:
             1e-6
         ),
     )
+
+
+def backtested(findings: Findings, prepared: Prepared, model: Model) -> Findings:
+    """With a monitor's thresholds and a forecast's blends. With context there can be neither."""
+    if model.context:
+        return findings
+    rows, filled = prepared.observed._replace(values=prepared.cells), prepared.cells
+    if (holes := np.isnan(filled)).any():
+        filled = np.where(holes, prepared.in_channels(prepared.exact.T).T, filled)
+        rows = rows if model.observation.channels.tolerant else rows._replace(values=filled)
+    table, held_out = findings.diagnosis.latents, prepared.split.evidence
+    believed = ((table["verdict"] != "unidentified") & ~(table["misfit"] > MISFIT)).to_numpy()
+    watch = watch_of(model, rows, filled, prepared.runs, prepared.ends, held_out, believed)
+    if not model.prior.sequential or prepared.sensing.kind == "counts":  # A blend is no count.
+        return replace(findings, watch=watch)
+    forecaster = forecaster_of(model, rows, filled, prepared.runs, held_out, watch.believed.all())
+    return replace(findings, watch=watch, forecaster=forecaster)
 
 
 def _training_tables(search: Search) -> tuple[pd.DataFrame, pd.DataFrame]:

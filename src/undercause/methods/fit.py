@@ -8,6 +8,7 @@ from undercause.diagnostics.verdicts import verdicts
 from undercause.methods.assembly import (
     allowing_for_noise,
     assemble,
+    backtested,
     findings_of,
     normal_of,
     reliability_of,
@@ -39,9 +40,8 @@ def fit(method: Method, data: Data, progress: Progress) -> tuple[Model, Findings
     evidence = allowing_for_noise(method.check(found, edges, model), found, model)
     repeats = reliability_of(method, found, progress)
     table = verdicts(evidence, repeats, method.doubts, method.names(found))
-    normal = normal_of(found, replace(model, prior=method.unseen(found, edges, model.prior)))
-    findings = method.conclude(
-        found, findings_of(found, model, edges, table, normal, settings.seed)
-    )
+    unseen = replace(model, prior=method.unseen(found, edges, model.prior))
+    findings = findings_of(found, model, edges, table, normal_of(found, unseen), settings.seed)
+    findings = method.conclude(found, backtested(findings, found.prepared, unseen))
     findings = replace(findings, notes=[*found.prepared.notes, *search.notes, *evidence.notes])
     return model, in_pixels(model, findings, data) if data.is_video else findings

@@ -47,4 +47,4 @@ def prediction_errors(
         z = model.prior.from_noise(latents, noise, np.full(noise.shape, np.nan))
         return model.observation.mean(windows, z)
 
-    return rows.values[ends] - in_batches(expected, ends, regimes).T
+    return rows.values[ends] - (in_batches(expected, ends, regimes).T if len(ends) else 0)

@@ -25,6 +25,8 @@ def roll_out(
     held: Float[np.ndarray, "step latent #run"],
     rng: np.random.Generator,
     regimes: Float[np.ndarray, "#step #run"] | int = 0,
+    *,
+    warn: bool = True,
 ) -> tuple[Float[np.ndarray, "step latent run"], Float[np.ndarray, "step channel run"]]:
     """Ancestral sampling of the steps after the clean values `past`, oldest first, or from rest.
 
@@ -43,7 +45,7 @@ def roll_out(
         drawn = model.prior.from_noise(windows, noises[step], held[step])
         z[reach + step] = np.where(np.isnan(held[step]), np.clip(drawn, *limits), drawn)
         outside += (z[reach + step] != drawn).mean(axis=1) / steps
-    warn_if_clipped(outside.max() > OFTEN)
+    warn_if_clipped(warn and outside.max() > OFTEN)
     return z[reach:], model.observation.sample(z, past, covariates, domains, model.stride, rng)
 
 
@@ -118,8 +120,9 @@ def including(limits: np.ndarray, start: np.ndarray) -> tuple[np.ndarray, np.nda
 
 def counterfactual(
     model: Model, rows: Rows, runs: np.ndarray, adjacency: np.ndarray, held: np.ndarray
-) -> np.ndarray:
-    """The change in each row's standardised channels. `held` is rows × latents, NaN if left alone.
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's latents, and the change in its standardised channels. `held` is rows × latents,
+    NaN if left alone.
 
     Only descendants are computed anew, so all else stays exactly as recorded. The first rows of a
     sequence have no past to infer their noise from; there, only the held latents move.
@@ -139,9 +142,8 @@ def counterfactual(
             other.values[ends] = np.where(reached, within, other.values[ends])
             moved[ends] |= reached
     warn_if_clipped(clipped)
-    return model.observation.counterfactual(
-        rows, other.values, moved.any(axis=1), steps, model.lags
-    )
+    z = other.values
+    return z, model.observation.counterfactual(rows, z, moved.any(axis=1), steps, model.lags)
 
 
 def _steps(model: Model, runs: np.ndarray) -> list[np.ndarray]:

@@ -7,6 +7,7 @@ runs them in NumPy in float64, so that no query compiles, whatever its size.
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -18,6 +19,13 @@ Array = Any  # NumPy's or JAX's. Annotate it with its axes, as in `Float[Array, 
 T = TypeVar("T")
 
 ONE_HOT_MOST = 64
+
+
+class Module(eqx.Module):
+    """Equinox makes a tree of each method that is looked up, which takes longer than a small
+    network's arithmetic. No method here is passed to JAX as data, so none needs that."""
+
+    __getattribute__ = object.__getattribute__
 
 
 def namespace(x: Array) -> Any:
@@ -62,11 +70,11 @@ def take_columns(table: Array, index: Array) -> Array:
 
 def fold(step: Callable[[T, Any], T], carry: T, layers: Any, *, reverse: bool = False) -> T:
     """Apply `step` for each layer along the leading axis of `layers`; JAX compiles it once."""
-    first = jax.tree.leaves(layers)[0]
-    if isinstance(first, jax.Array):
+    leaves, tree = jax.tree.flatten(layers)
+    if isinstance(leaves[0], jax.Array):
         return jax.lax.scan(lambda c, x: (step(c, x), None), carry, layers, reverse=reverse)[0]
-    for index in range(len(first))[:: -1 if reverse else 1]:
-        carry = step(carry, jax.tree.map(lambda leaf, i=index: leaf[i], layers))
+    for layer in list(zip(*leaves, strict=True))[:: -1 if reverse else 1]:
+        carry = step(carry, jax.tree.unflatten(tree, layer))
     return carry
 
 

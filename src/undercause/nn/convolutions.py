@@ -5,12 +5,11 @@ Inside, arrays are rows × height × width × filters, the layout that a CPU con
 
 from itertools import pairwise
 
-import equinox as eqx
 import jax
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from undercause.nn.arrays import Array, namespace
+from undercause.nn.arrays import Array, Module, namespace
 from undercause.nn.perceptron import LEAK, Dense, dense
 
 SIDE = 64
@@ -42,7 +41,7 @@ def enlarge(x: Array, kernel: Array) -> Array:
     return y[:, 1:-1, 1:-1]
 
 
-class Norm(eqx.Module):
+class Norm(Module):
     """Layer normalisation, a scale and shift for each filter, and a leaky ReLU.
 
     It stands in for batch normalisation, under which a frame's code would depend on its batch.
@@ -58,7 +57,7 @@ class Norm(eqx.Module):
         return xp.where(x > 0, x, LEAK * x)
 
 
-class ConvEncoder(eqx.Module):
+class ConvEncoder(Module):
     """Strided convolutions and a dense head, from pixels × rows to outputs × rows."""
 
     kernels: tuple[Array, ...]
@@ -72,7 +71,7 @@ class ConvEncoder(eqx.Module):
         return self.head(x.reshape(len(x), -1).T)
 
 
-class ConvDecoder(eqx.Module):
+class ConvDecoder(Module):
     """A dense stem and transposed convolutions, from latents × rows to pixels × rows."""
 
     stem: Dense

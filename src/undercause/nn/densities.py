@@ -1,11 +1,10 @@
 """Densities of noise."""
 
-import equinox as eqx
 import numpy as np
 from jaxtyping import Float
 from scipy.special import stdtr
 
-from undercause.nn.arrays import Array, log_gamma, log_sum_exp, namespace
+from undercause.nn.arrays import Array, Module, log_gamma, log_sum_exp, namespace
 
 HALF_LOG_TAU = 0.5 * np.log(2 * np.pi)
 COMPONENTS = 3
@@ -19,7 +18,7 @@ def normal_log_prob(z: Array, mean: Array = 0.0, log_scale: Array = 0.0) -> Arra
     return -0.5 * ((z - mean) * namespace(z).exp(-log_scale)) ** 2 - log_scale - HALF_LOG_TAU
 
 
-class StudentMixture(eqx.Module):
+class StudentMixture(Module):
     """`p(ε) = Σₖ πₖ t_ν((ε − mₖ) / sₖ) / sₖ` for each latent: skewed, flat or heavy-tailed."""
 
     mixture: Float[Array, "4 component latent 1"]  # logit π, m, log s and log(ν − 2)

@@ -7,11 +7,11 @@ import equinox as eqx
 import numpy as np
 from jaxtyping import Float
 
-from undercause.nn.arrays import Array, fixed, fold, namespace
+from undercause.nn.arrays import Array, Module, fixed, fold, namespace
 from undercause.nn.perceptron import Perceptron, perceptron
 
 
-class SmoothLeakyReLU(eqx.Module):
+class SmoothLeakyReLU(Module):
     """`h(x) = x + c (√((x − m)² + w²) − √(m² + w²))` on each coordinate, with |c| < 0.98.
 
     The slope goes from `1 − c` to `1 + c` around `m`, and the inverse has a closed form.
@@ -51,7 +51,7 @@ def orthogonal(n: int, rng: np.random.Generator, *stack: int) -> np.ndarray:
     return np.linalg.qr(rng.normal(size=(*stack, n, n)))[0]
 
 
-class Linear(eqx.Module):
+class Linear(Module):
     """`y = W x`."""
 
     matrix: Float[Array, "n n"]
@@ -69,7 +69,7 @@ class Linear(eqx.Module):
         return namespace(y).linalg.inv(self.weight) @ y
 
 
-class LeakyStack(eqx.Module):
+class LeakyStack(Module):
     """An invertible perceptron: `x ← h(W x)` for each layer, with `h` a smooth leaky ReLU."""
 
     matrices: Float[Array, "layer n n"]
@@ -96,7 +96,7 @@ def leaky_stack(n: int, rng: np.random.Generator, depth: int = 6) -> LeakyStack:
     return LeakyStack(orthogonal(n, rng, depth), smooth_leaky_relu(n, rng, depth))
 
 
-class CouplingStack(eqx.Module):
+class CouplingStack(Module):
     """Affine coupling layers, as in Real NVP (Dinh and others, 2017).
 
     Each takes `(a, b) = W x`, and gives `(a, b exp(tanh s(a)) + t(a))`.
@@ -139,7 +139,7 @@ def coupling_stack(n: int, rng: np.random.Generator, depth: int = 4) -> Coupling
     return CouplingStack(orthogonal(n, rng, depth), networks)
 
 
-class Flow(eqx.Module):
+class Flow(Module):
     """A normalising flow `z = W g(x) + c`, with nonlinear layers `g` and an unmixing matrix `W`.
 
     `forward` gives `z`, latents × rows, and `log |det ∂z/∂x|` for each row.

@@ -6,12 +6,12 @@ import equinox as eqx
 import numpy as np
 from jaxtyping import Float
 
-from undercause.nn.arrays import Array, namespace, with_ones
+from undercause.nn.arrays import Array, Module, namespace, with_ones
 
 LEAK = 0.2
 
 
-class Perceptron(eqx.Module):
+class Perceptron(Module):
     """A perceptron with one hidden layer and a skip connection: `V [φ(U [x, 1]), x, 1]`."""
 
     hidden: Float[Array, "*stack width inputs+1"]
@@ -42,7 +42,7 @@ def perceptron(
     return Perceptron(hidden, output, smooth)
 
 
-class Dense(eqx.Module):
+class Dense(Module):
     """A multilayer perceptron: `x ← leaky(W x + b)`, and a last affine layer. It may be stacked."""
 
     weights: tuple[Array, ...]

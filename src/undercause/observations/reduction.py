@@ -4,11 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
-import equinox as eqx
 import numpy as np
 from jaxtyping import Float
 
-from undercause.nn.arrays import Array, fixed
+from undercause.nn.arrays import Array, Module, fixed
 from undercause.nn.perceptron import Perceptron, perceptron
 
 Network = Callable[[Array], Array]
@@ -36,7 +35,7 @@ class Reduction(Protocol):
         return tuple(map(np.stack, zip(*map(self.split, x), strict=True)))
 
 
-class AdditiveCoupling(eqx.Module):
+class AdditiveCoupling(Module):
     """`a′ = a + e(b)`, then `b′ = b − g(a′)`, as in NICE (Dinh and others, 2015).
 
     It is an autoencoder that preserves volume.

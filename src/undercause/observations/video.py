@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from math import prod
 
-import equinox as eqx
 import jax
 import numpy as np
 from jaxtyping import Float
@@ -14,7 +13,7 @@ from undercause.data.container import Data
 from undercause.data.mapped import slices
 from undercause.data.pixels import Pixels
 from undercause.errors import InputError
-from undercause.nn.arrays import Array, fixed, namespace
+from undercause.nn.arrays import Array, Module, fixed, namespace
 from undercause.nn.perceptron import Dense, dense
 from undercause.observations.flow import FlowObservation
 from undercause.observations.reduction import Network
@@ -23,7 +22,7 @@ WAVES, FREQUENCIES = 96, (0.5, 20.0)
 WIDEST_LAYER = 16  # Convolutions hold about this many numbers for each of a frame's.
 
 
-class ComponentEncoder(eqx.Module):
+class ComponentEncoder(Module):
     """`code = M x + network(x)`: a linear map of the components `x`, and a correction."""
 
     matrix: Float[Array, "code component"]
@@ -33,7 +32,7 @@ class ComponentEncoder(eqx.Module):
         return self.matrix @ components + self.network(components)
 
 
-class WaveDecoder(eqx.Module):
+class WaveDecoder(Module):
     """A perceptron on random Fourier features: `x = network(code, sin(Ω code + φ))`.
 
     A thin object changes its pixels entirely when it moves by its own width, and without the sines

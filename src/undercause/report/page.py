@@ -17,7 +17,17 @@ from undercause.data.subsample import subsample_of
 from undercause.diagnostics.findings import Findings
 from undercause.diagnostics.verdicts import COMMON_DOUBTS, VERDICTS, Doubt
 from undercause.errors import DataWarning, printable
-from undercause.report import checks, diagram, differences, grids, regimes, subject, sweeps, traces
+from undercause.report import (
+    checks,
+    diagram,
+    differences,
+    grids,
+    outlook,
+    regimes,
+    subject,
+    sweeps,
+    traces,
+)
 from undercause.report.chart import WIDE, Chart, as_uri, band_colour
 from undercause.report.summary import (
     counted,
@@ -30,6 +40,8 @@ from undercause.report.summary import (
     regime_sentences,
     reliable,
     sensors,
+    skill,
+    wandering,
 )
 
 PHONE = 3.7  # inches
@@ -64,7 +76,14 @@ def page(model: subject.Fitted, data: Data) -> str:
         latents, noise = subject.latents_of(model, data), subject.innovations_of(model, data)
         bands = subject.regimes_of(model, data)
         compared = subject.comparison_of(model, data, differences.DOMAINS_MOST)
+        timed = subject.in_time(model)
+        alarms = subject.alarms_of(model, data) if timed else None
+        preview = subject.preview_of(model, latents, data) if timed else None
     charts = _charts_of_fit(model)
+    if alarms:
+        charts["alarms"] = outlook.alarms(alarms, data)
+    if preview:
+        charts["forecast"] = outlook.forecast(preview, data)
     if compared:
         charts["differences"] = differences.differences(compared[1])
     length = traces.CLOSE_UP * findings.recording.stride
@@ -94,6 +113,9 @@ def page(model: subject.Fitted, data: Data) -> str:
         _context(model, charts),
         rows=len(data),
         baseline=compared and compared[0],
+        alarms=alarms,
+        wandering=wandering(findings),
+        skill=skill(findings),
         close_up=close_up,
         faint=faint,
         checked_rows=len(noise.rows),

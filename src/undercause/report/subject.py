@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from math import prod
 from typing import Any, ClassVar, Protocol, runtime_checkable
 
 import numpy as np
@@ -18,8 +19,11 @@ from undercause.methods.base import Method
 from undercause.model.fitted import Model
 from undercause.model.stream import Stream
 from undercause.report.chart import in_natural_order
+from undercause.report.outlook import CHANNELS_MOST, EVENTS_MOST, Alarms, Preview
+from undercause.report.traces import close_up
 
 STRETCHES, STRETCH = 40, 500
+MONITORED_CELLS, STEPS_SHOWN = 2_000_000, 50
 
 
 @runtime_checkable
@@ -41,6 +45,8 @@ class Fitted(Protocol):
     def inverse_transform(self, Z: Any) -> Any: ...
 
     def innovations(self, X: Any) -> Any: ...
+
+    def monitor(self) -> Any: ...
 
     def get_params(self) -> dict[str, Any]: ...
 
@@ -112,6 +118,43 @@ def comparison_of(model: Fitted, data: Data, most: int) -> tuple[object, pd.Data
         action="ignore", category=FitWarning
     ):  # The page says that itself.
         return baseline, model.compare(data, baseline)
+
+
+def alarms_of(model: Fitted, data: Data) -> Alarms | None:
+    """Of as many first rows as take a moment; None if none has a score."""
+    if findings_of(model).watch is None:
+        return None
+    most = max(MONITORED_CELLS // prod(data.shape[1:]), 2 * STRETCH)
+    data = data._take(np.arange(most)) if len(data) > most else data
+    scores = (monitor := model.monitor()).update(data)["score"].to_numpy()
+    if np.isnan(scores).all():
+        return None
+    events = monitor.events()
+    longest = (events["end"] - events["start"]).nlargest(EVENTS_MOST).index
+    return Alarms(scores, monitor.threshold, events.loc[longest.sort_values()], len(events))
+
+
+def preview_of(model: Any, latents: pd.DataFrame, data: Data) -> Preview | None:
+    """The end of a stretch of the longest run, as forecast from the rest of it."""
+    fitted, stretch = model._fitted(), close_up(latents, data, STRETCH)
+    steps = min(STEPS_SHOWN, (stretch.stop - stretch.start) // 3)
+    if steps < max(fitted.reach, 2) or fitted.context or not fitted.observation.names:
+        return None
+    rows = data._take(np.arange(stretch.start, stretch.stop))
+    inputs = None
+    if fitted.auxiliary.covariates:
+        inputs = Stream(fitted, rows).covariates()[:]
+        if np.isnan(inputs).any():
+            return None
+    with warnings.catch_warnings(action="ignore", category=FitWarning):
+        history = rows._take(np.arange(len(rows) - steps))
+        found = model.forecast(history, steps, covariates=inputs, random_state=0)
+    low, high = found.quantile([0.05, 0.95])
+    kept, sizes = fitted.observation.channels.kept, findings_of(model).loadings.abs().max(axis=1)
+    shown = np.sort(kept[np.argsort(-sizes.to_numpy()[kept], kind="stable")[:CHANNELS_MOST]])
+    actual = pd.DataFrame(Stream(fitted, rows).cells[-3 * steps :], columns=list(found.channels))
+    part = slice(stretch.stop - len(actual), stretch.stop)
+    return Preview(part, actual.iloc[:, shown], np.stack([low, found.mean, high])[..., shown])
 
 
 def innovations_of(model: Fitted, data: Data) -> Innovations:

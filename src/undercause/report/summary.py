@@ -2,12 +2,13 @@
 
 import textwrap
 
+import numpy as np
 import pandas as pd
 
 from undercause.diagnostics.findings import Findings
 from undercause.diagnostics.significance import FALSE_DISCOVERY_RATE
 from undercause.diagnostics.verdicts import NEARLY_AGREES, VERDICTS
-from undercause.errors import printable
+from undercause.errors import listing, printable
 
 WIDTH = 100
 EDGES_SHOWN, NAMED = 15, 10
@@ -26,6 +27,10 @@ def summary(estimator: str, findings: Findings) -> str:
         sections.append(_regimes(findings, findings.regimes.table))
     if findings.targets:
         sections.append(_targets(findings))
+    if len(table := skill(findings)):
+        sections.append(_forecasts(table))
+    if text := wandering(findings):
+        sections.append([_wrap(f"Monitoring: {text}")])
     if advice := findings.diagnosis.advice:
         sections.insert(1, ["What to do next", *(_wrap(step.text, "  - ") for step in advice)])
     if findings.notes:
@@ -177,6 +182,33 @@ def _table(columns: dict[str, list[str]]) -> list[str]:
     cells = [[name, *column] for name, column in columns.items()]
     padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in cells]
     return ["  " + "  ".join(row).rstrip() for row in zip(*padded, strict=True)]
+
+
+def skill(findings: Findings) -> pd.DataFrame:
+    """The held-out errors of forecasts at a few horizons."""
+    if findings.forecaster is None:
+        return pd.DataFrame()
+    table = findings.forecaster.skill
+    return table[table.index.isin((1, 12, 30, table.index[-1]))]
+
+
+def _forecasts(table: pd.DataFrame) -> list[str]:
+    columns = {"rows ahead": list(map(str, table.index))}
+    for name in ("forecast", "autoregression", "persistence"):
+        columns[name] = [f"{value:.3f}" for value in table[name]]
+    columns["causal model's share"] = [f"{value:.0%}" for value in table["causal"]]
+    return ["Forecasts: the held-out error, in the channels' standard deviations", *_table(columns)]
+
+
+def wandering(findings: Findings) -> str:
+    """A sentence on the channels whose level a monitor cannot watch, if there are any."""
+    if findings.watch is None or frame_size(findings) or not findings.watch.stacks.wanders.any():
+        return ""
+    names = listing(np.array(findings.watch.names)[findings.watch.stacks.wanders])
+    return (
+        f"The level of {names} wandered in training, so a monitor sees only jumps and fast trends "
+        "there. A longer recording may show a usual level."
+    )
 
 
 def _targets(findings: Findings) -> list[str]:

@@ -37,7 +37,11 @@ def _inches(ax: Axes) -> float:
     return max(ax.bbox.width / ax.figure.dpi, 1.0)
 
 
-def _ranges(ax: Axes, low: np.ndarray, high: np.ndarray) -> None:
+def buckets_of(ax: Axes) -> int:
+    return int(BUCKETS_PER_INCH * _inches(ax))
+
+
+def ranges(ax: Axes, low: np.ndarray, high: np.ndarray) -> None:
     """Each lane has its own scale, so each says what it spans."""
     place = ax.get_yaxis_transform()
     for lane, ends in enumerate(zip(low, high, strict=True)):
@@ -63,7 +67,7 @@ def decimate(x: np.ndarray, values: np.ndarray, buckets: int) -> tuple[np.ndarra
     return at.ravel(), pairs.reshape(-1, values.shape[1])
 
 
-def _clock(data: Data, rows: slice) -> tuple[np.ndarray, str]:
+def clock(data: Data, rows: slice) -> tuple[np.ndarray, str]:
     """The data's own time if it only runs forward, and otherwise the row numbers."""
     if data.times is not None and data.times.dtype.kind in "Miuf":
         times, dated = data.times[rows], data.times.dtype.kind == "M"
@@ -96,13 +100,13 @@ def over_time(
     faint: Sequence[str] = (),
     regimes: np.ndarray | None = None,
 ) -> chart.Chart:
-    values, (x, kind) = latents.to_numpy()[rows], _clock(data, rows)
+    values, (x, kind) = latents.to_numpy()[rows], clock(data, rows)
     domains = None if data.domains is None else data.domains[rows]
     breaks = _starts(data.sequences[rows], domains)
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)
 
     def draw(ax: Axes) -> None:
-        buckets = int(BUCKETS_PER_INCH * _inches(ax))
+        buckets = buckets_of(ax)
         if len(x) > 2 * buckets:
             at, shown = decimate(x, values, buckets)
         else:
@@ -115,9 +119,9 @@ def over_time(
             colour = chart.GREY if latents.columns[lane] in faint else chart.BLUE
             ax.plot(at, y, ".-", color=colour, lw=width, markersize=2, markevery=alone.tolist())
         lanes(ax, list(latents.columns), "" if kind == "date" else kind)
-        _ranges(ax, low, high)
+        ranges(ax, low, high)
         ax.margins(x=0.004)
-        _time_ticks(ax, kind)
+        time_ticks(ax, kind)
         if len(breaks) <= SPANS_MOST:
             ax.vlines(x[breaks], *ax.get_ylim(), color=chart.GREY, linewidth=0.5, zorder=1)
         if domains is not None:
@@ -156,7 +160,7 @@ def _band_regimes(ax: Axes, x: np.ndarray, regimes: np.ndarray) -> None:
     )
 
 
-def _time_ticks(ax: Axes, kind: str) -> None:
+def time_ticks(ax: Axes, kind: str) -> None:
     most = max(3, int(_inches(ax)))
     if kind == "date":
         locator = dates.AutoDateLocator(minticks=2, maxticks=most + 2)
@@ -207,7 +211,7 @@ def by_domain(latents: pd.DataFrame, domains: np.ndarray) -> chart.Chart:
             _bars(ax, x, y[1], y[3], chart.SKY, box)
             ax.plot(x, y[2], "_", color=chart.BLUE, markersize=box, markeredgewidth=1.4)
         lanes(ax, list(latents.columns), "domain")
-        _ranges(ax, low, high)
+        ranges(ax, low, high)
         upright = chart.room(names) > max(pitch - 0.05, 0.21)
         every = int(np.ceil((0.14 if upright else chart.room(names) + 0.05) / pitch))
         turned = {"rotation": 90, "ha": "right", "va": "center", "rotation_mode": "anchor"}

@@ -17,6 +17,8 @@ from undercause.data.pixels import Pixels
 from undercause.diagnostics.findings import Findings, Recording, RegimeFindings
 from undercause.diagnostics.graph import Graph
 from undercause.diagnostics.verdicts import Advice, Diagnosis
+from undercause.forecasting.blend import Blend, Forecaster
+from undercause.forecasting.predictors import Predictor
 from undercause.methods.base import Kinds
 from undercause.methods.suave.checks import DOUBTS as SUAVE_DOUBTS
 from undercause.model.auxiliary import Auxiliary
@@ -24,6 +26,9 @@ from undercause.model.chain import Chain
 from undercause.model.faults import Normal
 from undercause.model.fitted import Model
 from undercause.model.regimes import Regimes
+from undercause.monitoring.charts import Chart
+from undercause.monitoring.stacks import StackModel
+from undercause.monitoring.watch import Watch
 from undercause.nn import convolutions, densities, flow
 from undercause.nn.perceptron import Dense, Perceptron
 from undercause.observations import reduction, video
@@ -79,8 +84,14 @@ KINDS: Kinds = {
     "findings": (
         Findings,
         "graph diagnosis loadings domain_vectors history restarts choices recording normal "
-        "curved_reduction variance_explained seed notes regimes control targets",
+        "curved_reduction variance_explained seed notes regimes control targets watch forecaster",
     ),
+    "watch": (Watch, "names stacks channels believed centre spread latents"),
+    "stacks": (StackModel, "centres wanders whiteners lags"),
+    "chart": (Chart, "cap usual centre spread levels log_shares scale excursions"),
+    "forecaster": (Forecaster, "predictors blends limits skill"),
+    "predictor": (Predictor, "own lags basis weights"),
+    "blend": (Blend, "reach horizons weights errors causal stretched"),
     "regime_findings": (RegimeFindings, "table transitions weight graphs"),
     "recording": (
         Recording,

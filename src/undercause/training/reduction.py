@@ -5,7 +5,6 @@ The reduction is fitted alone. Trained with the prior, it would keep whatever is
 
 from dataclasses import dataclass
 
-import equinox as eqx
 import numpy as np
 from scipy.linalg import solve_triangular
 
@@ -13,7 +12,7 @@ from undercause.data.limits import MAX_LATENTS
 from undercause.data.windows import Rows, Windows, folds, spread
 from undercause.errors import InputError
 from undercause.model.fitted import in_batches
-from undercause.nn.arrays import Array, fixed
+from undercause.nn.arrays import Array, Module, fixed
 from undercause.observations.flow import PREDICTORS_MOST, ResidualModel, StudentT, predictors
 from undercause.observations.reduction import AdditiveCoupling, PrincipalAxes, Reduction
 from undercause.training.loop import Diverged, Task, train
@@ -53,7 +52,7 @@ class View:
         return isinstance(axes, PrincipalAxes) and isinstance(axes.coupling, AdditiveCoupling)
 
 
-class Reconstruction(eqx.Module):
+class Reconstruction(Module):
     """Minus the squared error of a row rebuilt from its code alone, relative to PCA's error."""
 
     coupling: AdditiveCoupling

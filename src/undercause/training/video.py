@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-import equinox as eqx
 import numpy as np
 import pandas as pd
 from numpy.polynomial.legendre import legvander
@@ -14,7 +13,7 @@ from undercause.data.mapped import slices
 from undercause.data.pixels import FrameRows, Pixels, complete, pixels_of
 from undercause.data.windows import Rows, Windows, spread
 from undercause.errors import FitError, InputError
-from undercause.nn.arrays import Array, fixed, namespace
+from undercause.nn.arrays import Array, Module, fixed, namespace
 from undercause.nn.perceptron import dense
 from undercause.observations.video import ComponentEncoder, FrameCoder, WaveDecoder, wave_decoder
 from undercause.training.frame_noise import frame_noise, with_louder_copies, without_shift
@@ -55,7 +54,7 @@ class Manifold:
         return np.linalg.solve(x.T @ x + RIDGE * len(x) * np.eye(x.shape[1]), x.T @ self.places).T
 
 
-class FrameReconstruction(eqx.Module):
+class FrameReconstruction(Module):
     """Minus the squared error of a frame's components. Its first coordinates are its covariates,
     after a flag that says whether it has any."""
 

@@ -5,12 +5,11 @@ A posterior's `sample` turns standard normal draws into latents, and also gives 
 
 from typing import Protocol
 
-import equinox as eqx
 import numpy as np
 from jaxtyping import Float
 
 from undercause.data.windows import Windows
-from undercause.nn.arrays import Array, fixed, history_of, namespace, take_columns
+from undercause.nn.arrays import Array, Module, fixed, history_of, namespace, take_columns
 from undercause.nn.densities import HALF_LOG_TAU, normal_log_prob
 from undercause.nn.perceptron import Dense, dense
 from undercause.observations.reduction import Network
@@ -28,7 +27,7 @@ def mean_and_log_scale(outputs: Array) -> tuple[Array, Array]:
     return mean, xp.clip(log_variance / 2, *LOG_SCALE_RANGE)
 
 
-class ByDomain(eqx.Module):
+class ByDomain(Module):
     """A network of the one-hot domain. It is run once for each domain, not for each row."""
 
     network: Dense
@@ -43,7 +42,7 @@ class ByDomain(eqx.Module):
         return take_columns(self.table, domains)
 
 
-class Weights(eqx.Module):
+class Weights(Module):
     """Each domain's strictly triangular weights. `free` scales them, and 0 removes them."""
 
     network: ByDomain
@@ -69,7 +68,7 @@ def weights(network: ByDomain, free: np.ndarray) -> Weights:
     return Weights(network, free.astype(float))
 
 
-class Factorised(eqx.Module):
+class Factorised(Module):
     """A mean-field posterior, `z ~ N(mean(x), diag variance(x))`, from the row alone."""
 
     network: Network
@@ -79,7 +78,7 @@ class Factorised(eqx.Module):
         return mean + namespace(mean).exp(log_scale) * draws, log_scale
 
 
-class Triangular(eqx.Module):
+class Triangular(Module):
     """Equation 11 of SuaVE: `z = Λ′(u) z + β′(x, u) + noise`, with `Λ′` strictly triangular.
 
     `β′` is written as `(I − Λ′(u)) g(x)`, so the mean is `g(x)` in every domain. The domain shapes
@@ -111,7 +110,7 @@ def normal(z: Array, mean: Array = 0.0, log_scale: Array = 0.0) -> Array:
     return normal_log_prob(z, mean, log_scale).sum(axis=tuple(range(z.ndim - 1)))
 
 
-class InverseTransitions(eqx.Module):
+class InverseTransitions(Module):
     """TDRL's modular prior (S3.1): `ε_i = f_i⁻¹(z_i, past, θ_u)` is standard normal.
 
     Each latent has a network of its own, so the Jacobian is diagonal. `sees` hides the domain's
@@ -145,7 +144,7 @@ def inverse_transitions(
     return InverseTransitions(networks, factors, sees[..., None].astype(float))
 
 
-class DomainGaussians(eqx.Module):
+class DomainGaussians(Module):
     """Equation 10 of SuaVE: `z_i ~ N(λ_i(u) · z + m_i(u), v_i(u))`. Without `weights`, iVAE's."""
 
     network: ByDomain
@@ -159,7 +158,7 @@ class DomainGaussians(eqx.Module):
         return normal(z, mean, log_scale)
 
 
-class Elbo(eqx.Module):
+class Elbo(Module):
     """The objective of a β-VAE: `−‖x − decoder(z)‖² − β KL(q(z | x) ‖ p(z))`, over a window.
 
     That is the ELBO for a decoder with noise of variance `beta / 2`, times `beta`. A window's

@@ -8,7 +8,7 @@ from scipy import stats
 
 from undercause.data.windows import Windows, spread
 from undercause.methods.suave.moments import domain_moments, fewest_rows
-from undercause.nn.arrays import Array, namespace
+from undercause.nn.arrays import Array, Module, namespace
 from undercause.nn.densities import StudentMixture, normal_log_prob, student_mixture
 from undercause.nn.flow import Flow
 from undercause.training.loop import Diverged, Run, Task, train
@@ -24,7 +24,7 @@ SHAPE_STEPS = 1_500
 SAMPLE_ROWS = 30_000
 
 
-class GaussianProfile(eqx.Module):
+class GaussianProfile(Module):
     """A profile likelihood, `log |det ∂y/∂x| − ½ log det Cov(y | domain)`, but for a constant.
 
     Each `group` consecutive rows come from one domain, and are scored under their own mean and
@@ -94,7 +94,7 @@ class GaussianRecipe(Recipe[GaussianProfile]):
         return float(1 - np.linalg.svd(left.T @ right, compute_uv=False).min()) / 0.005
 
 
-class ShapedProfile(eqx.Module):
+class ShapedProfile(Module):
     """As `GaussianProfile`, but the noise `ε = L⁻¹ (z − mean)` has a learned shape.
 
     `L` is the Cholesky factor of a group's covariance, so `ε_i` is `z_i` given the earlier latents.
@@ -137,7 +137,7 @@ def _has_skew(noise: np.ndarray) -> bool:
     return bool(np.abs(stats.skew(np.clip(noise, -4, 4), axis=1)).max() > SKEW)
 
 
-class _Shape(eqx.Module):
+class _Shape(Module):
     noise: StudentMixture
 
     def score(self, windows: Windows) -> Array:

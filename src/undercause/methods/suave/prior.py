@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import ClassVar
 
-import equinox as eqx
 import jax
 import numpy as np
 from jaxtyping import Float
@@ -11,13 +10,13 @@ from jaxtyping import Float
 from undercause.data.windows import Rows, Windows
 from undercause.methods.suave.cost import random_effects
 from undercause.methods.suave.moments import Moments, domain_moments
-from undercause.nn.arrays import Array
+from undercause.nn.arrays import Array, Module
 from undercause.nn.densities import StudentMixture, normal_log_prob
 
 VARIANCE_FLOOR = 1e-8
 
 
-class WeightVariantPrior(eqx.Module):
+class WeightVariantPrior(Module):
     """A weight-variant linear Gaussian model (Liu and others, 2022, equations 1 and 2).
 
     In domain u, `z = Λ(u) z + n`, with `Λ` strictly triangular and `n ~ N(m(u), diag v(u))`. That

@@ -9,7 +9,7 @@ from jaxtyping import Float
 
 from undercause.data.windows import Rows, Windows
 from undercause.methods.tdrl.parents import in_causal_order, inputs_of
-from undercause.nn.arrays import with_ones
+from undercause.nn.arrays import Module, with_ones
 from undercause.nn.densities import (
     StudentMixture,
     antithetic_uniforms,
@@ -25,7 +25,7 @@ LOG_SCALE_REACH = 3.0
 SMALLEST = 1e-4
 
 
-class AdditivePrior(eqx.Module):
+class AdditivePrior(Module):
     """A generalised additive model for location and scale: `ε_i = (z_i − μ_i) / σ_i`.
 
     `μ` and `log σ` are linear in the history `x`, and in `max(0, H [x, 1])`. Most rows of `H` make

@@ -10,7 +10,7 @@ from jaxtyping import Float
 from undercause import metrics
 from undercause.data.windows import Windows, spread
 from undercause.methods.tdrl.prior import LOG_SCALE_RANGE, VECTOR_SIZE, DomainEffects
-from undercause.nn.arrays import Array, fixed, history_of, namespace
+from undercause.nn.arrays import Array, Module, fixed, history_of, namespace
 from undercause.nn.densities import StudentMixture, student_mixture
 from undercause.nn.flow import Flow
 from undercause.nn.perceptron import Perceptron, perceptron
@@ -22,7 +22,7 @@ from undercause.training.recipe import Recipe, usual_steps
 OPENING = 0.3
 
 
-class SearchPrior(eqx.Module):
+class SearchPrior(Module):
     """A location-scale autoregression, `ε = W (y − μ(past)) / σ(past)`, for latents `z = W y`.
 
     It trains beside the encoder, and every latent sees everything. Predicting `y`, the input of
@@ -67,7 +67,7 @@ def search_prior(sample: Windows, n_domains: int, rng: np.random.Generator) -> S
     )
 
 
-class Likelihood(eqx.Module):
+class Likelihood(Module):
     """The change of variables: `log p(x_t | past) = log p(z_t | past) + log |det ∂z_t/∂x_t|`.
 
     The first rows of a sequence are never predicted, so nothing holds the encoder where only they

@@ -12,7 +12,15 @@ from jaxtyping import Float
 from undercause.data.windows import Rows, Windows, folds, spread
 from undercause.errors import FitError
 from undercause.methods.tdrl.parents import in_causal_order, inputs_of
-from undercause.nn.arrays import Array, fixed, history_of, namespace, take_columns, with_ones
+from undercause.nn.arrays import (
+    Array,
+    Module,
+    fixed,
+    history_of,
+    namespace,
+    take_columns,
+    with_ones,
+)
 from undercause.nn.densities import StudentMixture, antithetic_uniforms, student_mixture
 from undercause.nn.flow import SmoothLeakyReLU, smooth_leaky_relu
 from undercause.nn.perceptron import Perceptron, perceptron
@@ -29,7 +37,7 @@ FOLDS = 4
 LEEWAYS = (0.02, 0.15, 1.0)  # How far a parameter may go beyond the known domains' spread.
 
 
-class DomainEffects(eqx.Module):
+class DomainEffects(Module):
     """The change factors of Yao and others (2022), as a column of parameters for each domain.
 
     It holds a short vector θ that the networks read, and for each latent a log noise scale, and a
@@ -66,7 +74,7 @@ class DomainEffects(eqx.Module):
         return cls(table, cls.start(n, inputs, n_regimes, rng).table if n_regimes > 1 else None)
 
 
-class TemporalPrior(eqx.Module):
+class TemporalPrior(Module):
     """A post-nonlinear, heteroscedastic noise model: `ε_i = (h_i(z_i) − μ_i) / σ_i`.
 
     `μ_i` and `σ_i` see latent i's parents and the domain. `μ` is a fixed least-squares `trend`,
@@ -189,7 +197,7 @@ def fit_prior(
         ) from None
 
 
-class NewDomain(eqx.Module):
+class NewDomain(Module):
     """A posterior of one domain's column `θ`: `log p(z | θ) − ½ Σ precision (θ − centre)²`."""
 
     column: Float[Array, "parameter 1"]

@@ -1,0 +1,1 @@
+"""Forecasts that blend the causal model with linear predictors, as held-out rows advise."""

@@ -1,0 +1,1 @@
+"""Control charts on the channels and on the latents' noise, and the events that they raise."""
