@@ -13,8 +13,8 @@ folder, *steps = sys.argv[1:]
 normal, faulty = (uc.read(Path(folder) / name) for name in ("d00_te.dat", "d04_te.dat"))
 
 model = uc.TDRL(3, max_steps=int(steps[0]) if steps else "auto", random_state=0).fit(normal)
-table = model.faults(faulty)
+monitor = model.monitor()
+table = monitor.update(faulty)
 print(f"Alarms before the fault: {table['alarm'][:160].mean():.0%}")
 print(f"Alarms after it: {table['alarm'][160:].mean():.0%}")
-blamed = table["channels"][160:].str.split(", ").explode().value_counts()
-print(f"Most often responsible: {blamed.index[0]}")
+print(f"Most often responsible: {table['cause'].mode()[0]}")

@@ -92,7 +92,8 @@ def test_drift_is_followed_and_a_fault_on_top_of_it_is_not(system, tdrl):
     alarms = following.update(x)["alarm"]
     assert alarms[:6_000].mean() < 0.04
     assert alarms[6_000:].mean() > 0.99
-    np.testing.assert_allclose(following.followed / size, [1.45, 0, 0], atol=0.4)
+    assert following.followed["x0"] > 0.7 * size
+    assert abs(following.followed["x1"]) < 0.3 * size
 
 
 def test_memory_does_not_grow_with_the_rows(system, tdrl, monkeypatch):

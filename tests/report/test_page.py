@@ -26,7 +26,17 @@ def test_the_page_opens_with_the_verdicts_and_goes_on_in_order(pages, plant_mode
     text = html.unescape(pages["tdrl"].read_text("utf-8"))
     assert re.search("<h1>(.*)</h1>", text)[1] == headline(plant_model._findings)
     sections = re.findall(r'<(?:header|section) id="(\w+)"', text)
-    assert sections == ["verdicts", "graph", "latents", "meaning", "changes", "checks", "notes"]
+    assert sections == [
+        "verdicts",
+        "graph",
+        "latents",
+        "meaning",
+        "alarms",
+        "forecast",
+        "changes",
+        "checks",
+        "notes",
+    ]
     assert "The latents over time" in text
     strongest = plant_model.loadings_["z0"].idxmax()
     assert f"<td>{strongest}</td><td>{plant_model.loadings_['z0'].max():+.2f}</td>" in text

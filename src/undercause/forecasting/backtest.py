@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float
 from scipy.optimize import nnls
 
 from undercause.data.windows import Rows, block_means, first_rows, folds, spread
-from undercause.forecasting.blend import LEVELS, Blend, Forecaster, linear_forecasts
+from undercause.forecasting.blend import LEVELS, RECENT, Blend, Forecaster, linear_forecasts, unrest
 from undercause.forecasting.predictors import Predictor, Record, candidates
 from undercause.inference.regimes import filtered
 from undercause.model.fitted import Model
@@ -28,6 +28,7 @@ class Trial(NamedTuple):
     origins: np.ndarray
     errors: Float[np.ndarray, "predictor horizon origin channel"]
     counts: Bool[np.ndarray, "horizon origin"]
+    unrest: np.ndarray
 
 
 def forecaster_of(
@@ -53,8 +54,8 @@ def forecaster_of(
     parts = [
         _trial(own, record, origins[fold[origins] == k], limits) for k, own in enumerate(without)
     ]
-    firsts, errors, counts = zip(*parts, strict=True)
-    trial = Trial(np.concatenate(firsts), np.concatenate(errors, 2), np.hstack(counts))
+    firsts, errors, counts, unrests = zip(*parts, strict=True)
+    trial = Trial(np.hstack(firsts), np.concatenate(errors, 2), *map(np.hstack, (counts, unrests)))
 
     # The linear predictors have seen these rows and the model has not, which errs on their side.
     contest = _trial(
@@ -85,12 +86,15 @@ def _trial(
     counts = record.since[targets] == record.since[origins] + horizons[:, None] - 1
     past = record.past(origins, max(own.reach for own in predictors))
     each = linear_forecasts(predictors, past, record.inputs(origins, horizons[-1]), limits)
-    return Trial(origins, each[:, horizons - 1] - record.x[targets], counts)
+    recent = record.rows(origins, np.arange(-RECENT, 0))
+    lately = unrest(predictors[1], record.x[recent], record.covariates[recent], limits)
+    return Trial(origins, each[:, horizons - 1] - record.x[targets], counts, lately)
 
 
 def _with_history(trial: Trial, record: Record, reach: int, predictors: int) -> Trial:
     counts = trial.counts & (record.since[trial.origins] >= reach)
-    return Trial(trial.origins, trial.errors[:predictors], counts)
+    lately = trial.unrest if reach >= RECENT else np.ones(len(trial.origins))
+    return Trial(trial.origins, trial.errors[:predictors], counts, lately)
 
 
 def least_squares_mean(gram: np.ndarray) -> np.ndarray:
@@ -110,12 +114,14 @@ def _linear_blend(trial: Trial, fold: np.ndarray, reach: int) -> tuple[Blend, pd
     for errors, counts in zip(trial.errors.swapaxes(0, 1), trial.counts, strict=True):
         if counts.sum() < ORIGINS_FEWEST:
             break
-        parts = [errors[:, counts & (fold == k)] for k in np.unique(fold[counts])]
+        masks = [counts & (fold == k) for k in np.unique(fold[counts])]
+        parts = [errors[:, own] for own in masks]
         grams = [np.tensordot(part, part, ((1, 2), (1, 2))) for part in parts]
         weights.append(least_squares_mean(total := np.sum(grams, axis=0)))
         pairs = zip(grams, parts, strict=True)
         left = np.concatenate([np.tensordot(least_squares_mean(total - g), p, 1) for g, p in pairs])
-        quantiles.append(np.quantile(np.abs(left), LEVELS, axis=0, method="median_unbiased").T)
+        sizes = np.abs(left) / np.hstack([trial.unrest[own] for own in masks])[:, None]
+        quantiles.append(np.quantile(sizes, LEVELS, axis=0, method="median_unbiased").T)
         skill.append(np.sqrt([np.mean(left**2), *total.diagonal()[1::-1] / left.size]))
     horizons, ones = HORIZONS[: len(weights)], np.ones(len(weights))
     columns = ["forecast", "autoregression", "persistence"]

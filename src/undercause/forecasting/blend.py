@@ -9,6 +9,7 @@ from jaxtyping import Float
 from undercause.forecasting.predictors import COVARIATE_LAGS, Predictor, Series
 
 LEVELS = np.array([0, 0.25, 0.5, 0.68, 0.8, 0.9, 0.95, 0.98, 1])
+RECENT = 16
 RUNS_FEWEST = 100  # To rank a draw among.
 
 
@@ -17,8 +18,8 @@ class Blend:
     """For histories of at least `reach` rows. Between its `horizons` all is interpolated.
 
     The first predictors have these `weights`, and `errors` are the quantiles at `LEVELS` of their
-    blend's held-out absolute errors. The causal model then gets a `causal` share of the whole, with
-    its draws `stretched` about their mean.
+    blend's held-out absolute errors, over the `unrest` of a history that is long enough to show it.
+    The causal model then gets a `causal` share of the whole, with its draws `stretched`.
     """
 
     reach: int
@@ -69,6 +70,9 @@ class Forecaster:
         table = np.sign(signed) * interpolation(np.abs(signed), LEVELS).T
         errors = np.empty(draws.shape)
         np.put_along_axis(errors, draws.argsort(), np.tensordot(over, blend.errors, 1) @ table, -1)
+        if blend.reach >= RECENT:
+            recent = (own[len(past) - RECENT : len(past), None] for own in (past, covariates))
+            errors *= unrest(self.predictors[1], *recent, self.limits)
         if steps > (last := blend.horizons[-1]):  # From there on they grow as the model's do.
             widths = np.abs(draws - np.median(draws, -1, keepdims=True)).mean(axis=(1, 2))
             growth = np.maximum.accumulate(widths[last - 1 :]) / max(widths[last - 1], 1e-30)
@@ -83,3 +87,20 @@ def linear_forecasts(
     predictors: tuple[Predictor, ...], past: Series, covariates: Series, limits: np.ndarray
 ) -> Float[np.ndarray, "predictor step origin channel"]:
     return np.stack([predictor.forecast(past, covariates, limits) for predictor in predictors])
+
+
+def unrest(
+    predictor: Predictor, past: Series, covariates: Series, limits: np.ndarray
+) -> Float[np.ndarray, " origin"]:
+    """The root of a typical channel's recent one-step error, from `RECENT` rows. Intervals scale
+    with it, as in normalised conformal prediction, and so widen where the rows are unusual."""
+
+    def windows(series: Series) -> Series:
+        each = np.stack([series[:-2], series[1:-1], series[2:]])
+        return each.reshape(3, (RECENT - 2) * series.shape[1], series.shape[2])
+
+    x = windows(past)
+    errors = (predictor.forecast(x[:2], windows(covariates), limits)[0] - x[2]).reshape(
+        past[2:].shape
+    )
+    return np.exp(np.log(np.abs(errors).mean(axis=0) + 1e-4).mean(axis=1) / 2)

@@ -138,7 +138,8 @@ def preview_of(model: Any, latents: pd.DataFrame, data: Data) -> Preview | None:
     """The end of a stretch of the longest run, as forecast from the rest of it."""
     fitted, stretch = model._fitted(), close_up(latents, data, STRETCH)
     steps = min(STEPS_SHOWN, (stretch.stop - stretch.start) // 3)
-    if steps < max(fitted.reach, 2) or fitted.context or not fitted.observation.names:
+    blank = latents.iloc[stretch].isna().any(axis=None)
+    if blank or steps < max(fitted.reach, 2) or fitted.context or not fitted.observation.names:
         return None
     rows = data._take(np.arange(stretch.start, stretch.stop))
     inputs = None
