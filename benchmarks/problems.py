@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from benchmarks import (
+    advice,
     experiments,
     faults,
     forecasts,
@@ -87,6 +88,7 @@ PROBLEMS: dict[str, Callable[[int], dict[str, float]]] = {
     "use-adaptation": use.adaptation,
     "forecast-walking": forecasts.walks,
     "forecast-transformer": forecasts.transformer,
+    **{f"advice-{name}": partial(advice.followed, name) for name in advice.MISTAKES},
     "faults-pump": faults.pump,
     "faults-plant": partial(faults.plant, False),
     "faults-plant-valves": partial(faults.plant, True),

@@ -13,7 +13,7 @@ from sklearn.exceptions import NotFittedError
 
 import undercause as uc
 from undercause.report.subject import latents_of
-from undercause.report.summary import headline
+from undercause.report.words import headline
 
 
 def pictures(text):

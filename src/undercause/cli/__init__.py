@@ -4,6 +4,7 @@ import click
 
 from undercause import __version__
 from undercause.cli.applying import adapt, compare, report, score, transform
+from undercause.cli.clean import clean
 from undercause.cli.console import Commands
 from undercause.cli.demo import demo
 from undercause.cli.fit import fit
@@ -17,7 +18,7 @@ from undercause.cli.simulate import simulate
 @click.group(
     cls=Commands,
     commands=[
-        *(fit, inspect, transform, score, monitor, forecast),
+        *(fit, inspect, transform, clean, score, monitor, forecast),
         *(adapt, compare, report, simulate, demo),
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},

@@ -139,6 +139,7 @@ def score(
     say(f"Wrote {len(data)} rows to {out}")
     click.echo(f"{causes.total():,} of {scored:,} scored rows raise an alarm.")
     for cause, _ in causes.most_common(1):  # Video has no channels to name.
+        cause = ("no one latent" if cause[0] == "leftover" else cause[0], *cause[1:])
         click.echo(printable(f"Most often responsible: {', with the channels '.join(cause)}."))
 
 

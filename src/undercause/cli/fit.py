@@ -2,6 +2,7 @@
 
 import logging
 import secrets
+import shlex
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -11,13 +12,22 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from undercause.cli.console import say, show_notes
-from undercause.cli.flags import build_estimator, fit_flags, input_files, read_files, reading_flags
+from undercause.cli.flags import (
+    as_words,
+    build_estimator,
+    fit_flags,
+    foreign_to,
+    input_files,
+    read_files,
+    reading_flags,
+)
 from undercause.cli.outputs import check_outputs, claimed, force_flag, staged
 from undercause.errors import InputError
 from undercause.files import write_atomically
 
 if TYPE_CHECKING:
     from undercause.data.container import Data
+    from undercause.diagnostics.advice import Advice
     from undercause.estimators.base import Estimator
     from undercause.training.resume import RestartCache
 
@@ -55,7 +65,21 @@ def fit(
             if cache.reused:
                 say(f"Went on from {cache.reused} finished restart(s) of an earlier run.")
             save(model, data, out, {}, force=force)
-    click.echo(model.summary())  # After saving, so that a closed pipe cannot lose the fit.
+    from undercause.report.summary import summary
+
+    # After saving, so that a closed pipe cannot lose the fit.
+    click.echo(summary(model._found(), model._method_type.doubts, _command))
+
+
+def _command(step: "Advice") -> str:
+    """This command again, with the advice followed."""
+    context = click.get_current_context()
+    given = context.params | step.settings | step.reading | {"force": True}
+    if step.estimator:
+        given |= dict.fromkeys(foreign_to(step.estimator)) | {"model": step.estimator.lower()}
+    return shlex.join(
+        ["undercause", "fit", *context.params["files"], *as_words(context.command, given)]
+    )
 
 
 def save(model: "Estimator", data: "Data", out: Path, views: Views, *, force: bool) -> None:

@@ -1,7 +1,7 @@
 """A flag for each argument of `read` and of the estimators. One not given keeps their default."""
 
 import csv
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from pkgutil import resolve_name
@@ -238,3 +238,23 @@ def build_estimator(flags: Mapping[str, Any], **defaults: Any) -> "Estimator":
             f"{_ESTIMATOR_FLAGS[name][0]} does not apply to --model {flags['model']}."
         )
     return estimator.set_params(**(defaults | given))
+
+
+def foreign_to(estimator: str) -> set[str]:
+    """The estimators' arguments that this one does not have."""
+    return _ESTIMATOR_FLAGS.keys() - resolve_name(ESTIMATORS[estimator])().get_params().keys()
+
+
+def as_words(command: click.Command, values: Mapping[str, Any]) -> Iterator[str]:
+    """The flags that give the command's options these values."""
+    for option in command.params:
+        value = values.get(option.name or "")
+        if not isinstance(option, click.Option) or value is None or value == option.default:
+            continue
+        if option.is_flag:
+            yield from (option.opts if value else option.secondary_opts)[:1]
+            continue
+        for own in value if option.multiple else [value]:
+            if isinstance(own, list):
+                own = ",".join('"{}"'.format(name.replace('"', '""')) for name in own)
+            yield from (option.opts[0], "=".join(own) if isinstance(own, tuple) else str(own))

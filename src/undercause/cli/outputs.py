@@ -17,8 +17,8 @@ force_flag = click.option("--force", is_flag=True, help="Overwrite existing resu
 _PARTIAL, _LOCK = ".partial-", ".lock"
 # Endings that promise a format of their own, besides those of recordings.
 _FORMATS = (
-    ".html .htm .pdf .svg .docx .json .xml .safetensors .pkl .pt .h5 .hdf5 .h5ad .nc .fif .set "
-    ".vhdr .feather .arrow .wav .zip .zst .tar"
+    ".html .htm .pdf .svg .docx .json .xml .safetensors .pkl .pt .h5 .hdf5 "
+    ".feather .arrow .wav .zip .zst .tar"
 )
 
 

@@ -26,15 +26,25 @@ _PACKERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open
 _NEGATIVE = re.compile(r"-\d+(?:\.\d+)?", re.ASCII)
 
 
-def write_rows(results: pd.DataFrame, data: Data, path: Path) -> None:
+def write_rows(
+    results: pd.DataFrame, data: Data, path: Path, *, lone_sequence: bool = True
+) -> None:
     """Write a result for each row of `data`, after the columns that join it to the input."""
     parts = slices(len(results), _TEXT_CELLS * results.shape[1])
-    write_parts((results.iloc[part] for part in parts), data, path)
+    write_parts((results.iloc[part] for part in parts), data, path, lone_sequence)
 
 
-def write_parts(parts: Iterable[pd.DataFrame], data: Data, path: Path) -> None:
+def write_parts(
+    parts: Iterable[pd.DataFrame], data: Data, path: Path, lone_sequence: bool = True
+) -> None:
     """`write_rows`, for results that come a chunk of rows at a time."""
     side, start = _side_columns(data), 0
+    if not lone_sequence:  # A recording gains no labels that were only made up on reading.
+        own = () if data.origin is None else data.origin.columns
+        several = data.origin is None and len(set(data.sequences)) > 1
+        side = {
+            n: c for n, c in side.items() if n in own or several or not n.startswith("sequence")
+        }
     with _opened(path) as file:
         for part in parts:
             frame, rows = part.reset_index(drop=True), slice(start, start + len(part))

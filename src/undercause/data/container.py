@@ -15,7 +15,7 @@ from undercause.data.units import declared
 from undercause.errors import InputError, listing
 
 _PER_ROW = ("values", "sequences", "domains", "times", "covariates")
-_CARRIED = ("notes", "read_options", "origin", "set_aside", "_angles", "_codes")
+_CARRIED = ("notes", "read_options", "origin", "set_aside", "positions", "_angles", "_codes")
 
 
 class Data:
@@ -41,6 +41,8 @@ class Data:
             model that was fitted on one of them still finds it here.
         units: The unit of each channel or covariate that declares one, by name. As an argument it
             may also be one unit for all channels, or a list with one for each.
+        positions: Where channels lie, by name: x and y on a map, or three coordinates on a head
+            (right, front and up). The report draws the latents there.
     """
 
     def __init__(
@@ -58,6 +60,7 @@ class Data:
         origin: pd.DataFrame | None = None,
         set_aside: Mapping[str, np.ndarray] | None = None,
         units: Mapping[str, str] | Iterable[str] | None = None,
+        positions: Mapping[str, Iterable[float]] | None = None,
         _angles: Iterable[str] = (),
         _codes: Mapping[str, str] | None = None,
         _finite: bool = False,
@@ -101,6 +104,7 @@ class Data:
         self.origin: pd.DataFrame | None = origin
         self.set_aside: dict[str, np.ndarray] = dict(set_aside or {})
         self.units: dict[str, str] = _units(units, self.channels, self._columns)
+        self.positions: dict[str, list[float]] = _positions(positions, self.channels)
         # Channels whose format makes them joint angles, to which a whole turn makes no difference.
         self._angles = frozenset(_angles)
         # For domains from 0/1 columns: each label's name, by its code such as "1/0/1".
@@ -225,6 +229,18 @@ def _units(units: Any, channels: list[str], columns: set[str]) -> dict[str, str]
     if odd := [unit for _, unit in units.items() if not isinstance(unit, str | None)]:
         raise InputError(f"units holds {odd[0]!r}, which is no unit. Give text, such as 'mV'.")
     return {str(name): own for name, unit in units.items() if (own := declared(unit or ""))}
+
+
+def _positions(given: Any, channels: list[str]) -> dict[str, list[float]]:
+    if given is None or not len(given):
+        return {}
+    if not isinstance(given, Mapping):
+        raise InputError("positions must map channels to their coordinates, as in {'a': (0, 1)}.")
+    places = checks.as_numbers(list(given.values()), "positions")
+    if places.shape[1:] not in ((2,), (3,)) or not np.isfinite(places).all():
+        raise InputError("positions needs two finite coordinates for each channel, or three.")
+    known = dict(zip(map(str, given), places.tolist(), strict=True))
+    return {name: known[name] for name in channels if name in known}
 
 
 def _covariates(covariates: Any, rows: int) -> np.ndarray | None:

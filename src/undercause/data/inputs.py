@@ -16,6 +16,8 @@ from undercause.data.gaps import split_labels
 from undercause.data.images import as_values, check_frame_shape, is_list_of_frames, join_frames
 from undercause.data.labels import repeated
 from undercause.data.mapped import end_to_end, stacked
+from undercause.data.objects import Labelled, labelled
+from undercause.data.objects.labelled import names_in
 from undercause.data.sparse import SparseRows
 from undercause.errors import DataWarning, InputError, listing
 
@@ -28,6 +30,7 @@ class Layout:
 
     kind: Literal["rows", "array", "list"]
     lengths: tuple[int, ...]
+    source: Labelled | None = None  # If X is an object of another library.
 
     def restore(self, rows: np.ndarray) -> Any:
         """Arrange an array with one leading entry per row, of any trailing shape, as `X` was."""
@@ -50,6 +53,15 @@ def gather(
         if covariates is not None:
             changes["covariate_names"] = None
         return (X._replace(**changes) if changes else X), Layout("rows", (len(X),))
+
+    asked = [own for own in (domains, sequences) if isinstance(own, str)]
+    if (found := labelled(X, asked + names_in(covariates))) is not None:
+        if found.lengths and np.ndim(covariates) > 1 and len(covariates) == len(found.lengths):
+            covariates = _sequence_covariates(covariates, Layout("array", found.lengths))[0]
+        data = found.data(domains, sequences, covariates)
+        return data, Layout(
+            "array" if found.lengths else "rows", found.lengths or (len(data),), found
+        )
 
     timed: list[Timed] = []
     channels = None
@@ -97,6 +109,8 @@ def like_input(X: Any, data: Data, layout: Layout, values: np.ndarray) -> Any:
     """`X`, which gave `data` and `layout`, with other `values` in its channels."""
     if isinstance(X, Data):
         return data._replace(values=values)
+    if layout.source is not None:
+        return layout.source.like(values)
     if isinstance(data.values, SparseRows):
         return type(X)(values)
     if layout.kind == "list":

@@ -32,6 +32,7 @@ class Recording:
     sensors: str = "exact"
     sensor_noise: Sequence[float] = ()  # For each channel, in its units.
     noise_shares: Sequence[float] = ()  # Of each channel's variance.
+    positions: dict[str, list[float]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

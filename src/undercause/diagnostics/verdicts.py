@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from undercause.diagnostics.advice import Advice
 from undercause.diagnostics.agreement import Agreement
 from undercause.diagnostics.residuals import MISFIT
 
@@ -16,43 +17,44 @@ FEWEST_ROWS = 500  # for each latent
 TOLD_MOST = 3
 SOUND = "It carries signal, no blend fits as well, other fits agree, and the model fits it."
 GIVEN = "It is a channel as you gave it, and the model fits it."
+MORE_ROWS = "Record more rows."
+FASTER = "Sample faster, so that effects no longer fall within one step."
 
 
 class Doubt(NamedTuple):
-    """What it means that a check failed, and what would help."""
+    """What it means that a check failed, and what other data would help. Settings are advised in
+    `Method.advise`, where there is evidence for them."""
 
     seen: str
-    remedy: str
+    remedy: str = ""
     fatal: bool = False  # Nothing else is worth saying of the latent.
     blends: bool = False  # Agreement between fits does not show that the latent stands alone.
     explains: tuple[str, ...] = ()  # Doubts that follow from this one, and so go untold.
     assumes: str = ""  # What the fit took for granted, beyond its model, to get past this.
 
-    @property
-    def text(self) -> str:
-        return f"{self.seen} {self.remedy}"
 
-
-FEW_ROWS = Doubt("There are too few rows to pin it down.", "Record more.")
-RESTARTS_DIFFER = Doubt(
-    "Fits from other starts find a different latent.",
-    "Record more rows, or raise n_restarts= or max_steps=.",
-)
-ONE_RESTART = Doubt("There was only one start, so no other confirms it.", "Raise n_restarts=.")
+FEW_ROWS = Doubt("There are too few rows to pin it down.", MORE_ROWS)
+RESTARTS_DIFFER = Doubt("Fits from other starts find a different latent.", MORE_ROWS)
+ONE_RESTART = Doubt("There was only one start, so no other confirms it.")
 UNCHECKED = Doubt(
     "Its sequences are too short, or its rows too few, to check that the model fits it.",
-    "Record more, in longer sequences.",
+    "Record longer sequences.",
 )
 NOISY = Doubt(
     "The sensors' noise leaves its value in any one row unsure.",
-    "Use its smoothed values, or record more channels.",
+    "Use the smoothed latents, or record more channels.",
 )
 HALVES_DIFFER = Doubt(
     "Fits to the two halves of the rows do not both find it.",
-    "Record more, or ask for fewer latents.",
+    MORE_ROWS,
     explains=("restarts differ",),
 )
-COMMON_DOUBTS = (UNCHECKED, ONE_RESTART, NOISY, HALVES_DIFFER)  # Of every method.
+COMMON_DOUBTS = {  # Of every method.
+    "unchecked": UNCHECKED,
+    "one restart": ONE_RESTART,
+    "noisy": NOISY,
+    "halves differ": HALVES_DIFFER,
+}
 
 
 @dataclass(frozen=True)
@@ -74,17 +76,6 @@ class Evidence:
     notes: tuple[str, ...] = ()
     caveats: dict[str, np.ndarray] = field(default_factory=dict)
     unsure: np.ndarray | None = None  # The latents that the sensors' noise hides in a row.
-
-
-@dataclass(frozen=True)
-class Advice:
-    """A next step in words, and the estimator's arguments that take it, if any do."""
-
-    text: str
-    settings: dict[str, Any] = field(default_factory=dict)
-
-    def __str__(self) -> str:
-        return self.text
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -137,13 +128,13 @@ def verdicts(
             reason = GIVEN if evidence.agreement is None else SOUND
         elif fatal := next((name for name in doubts if doubts[name].fatal), None):
             verdict, doubts = "unidentified", {fatal: doubts[fatal]}
-            reason = f"{doubts[fatal].text} Do not interpret it."
+            reason = f"{doubts[fatal].seen} Do not interpret it."
         else:
             partial = alone or (repeats and len(group) <= max(2, n / 2))
             verdict = "partial" if partial else "unidentified"
             reason = _reason(doubts, group, partial, repeats, n)
         if verdict != "unidentified":
-            reason = " ".join([reason, *(caveat.text for caveat in caveats)])
+            reason = " ".join([reason, *(caveat.seen for caveat in caveats)])
         rows.append((verdict, reason, ", ".join(doubts), ", ".join(group), assumes))
     columns = ["verdict", "reason", "doubts", "group", "assumes"]
     table = pd.DataFrame(rows, pd.Index(names, name="latent"), columns)
@@ -157,8 +148,6 @@ def verdicts(
 def _reason(
     doubts: dict[str, Doubt], group: list[str], partial: bool, repeats: bool, n: int
 ) -> str:
-    untold = {name for doubt in doubts.values() for name in doubt.explains}
-    told = [doubt.text for name, doubt in doubts.items() if name not in untold][:TOLD_MOST]
     if len(group) > 1 and repeats:
         members = "all the latents" if len(group) == n > 4 else ", ".join(group)
         safe = f"Still safe: {members} taken together as a group."
@@ -166,4 +155,23 @@ def _reason(
         safe = "Still safe: to use it as a description of the data."
     else:
         safe = "Do not interpret it."
-    return " ".join([*told, safe])
+    return " ".join([*(doubt.seen for doubt in _worth_telling(doubts)), safe])
+
+
+def _worth_telling(doubts: Mapping[str, Doubt]) -> list[Doubt]:
+    untold = {name for doubt in doubts.values() for name in doubt.explains}
+    return [doubt for name, doubt in doubts.items() if name not in untold][:TOLD_MOST]
+
+
+def told(table: pd.DataFrame, known: Mapping[str, Doubt]) -> dict[Doubt, list[str]]:
+    """Each doubt that is worth telling, once, with the latents that have it."""
+    known = {**known, **COMMON_DOUBTS}
+    found: dict[Doubt, list[str]] = {doubt: [] for doubt in known.values()}
+    for name, doubts, reason in zip(table.index, table["doubts"], table["reason"], strict=True):
+        own = _worth_telling({key: known[key] for key in doubts.split(", ") if key in known})
+        for doubt in {
+            *own,
+            *(caveat for caveat in found if caveat.assumes and caveat.seen in reason),
+        }:
+            found[doubt].append(name)
+    return {doubt: names for doubt, names in found.items() if names}

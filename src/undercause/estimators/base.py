@@ -3,7 +3,7 @@
 import os
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from math import prod
 from typing import Any, ClassVar, Self
@@ -24,7 +24,7 @@ from undercause.data.subsample import subsample_of
 from undercause.data.wild import without_wild_cells
 from undercause.diagnostics.findings import Findings
 from undercause.errors import FitWarning, InputError
-from undercause.estimators import arguments, comparing, scenario, streaming
+from undercause.estimators import arguments, cleaning, comparing, scenario, streaming
 from undercause.estimators.monitor import Monitor
 from undercause.files import destination, write_atomically
 from undercause.inference.domains import likeliest_domains
@@ -35,6 +35,7 @@ from undercause.model.fitted import Model
 from undercause.model.rollout import counterfactual
 from undercause.model.stream import Stream
 from undercause.report.summary import summary
+from undercause.report.words import call
 from undercause.storage.file import Saved, write_model
 from undercause.training.progress import Progress
 
@@ -71,7 +72,9 @@ class Estimator(TransformerMixin, BaseEstimator, ABC):
     ) -> Self:
         """Find the latents and their graph. `y` is ignored."""
         method = self._method()
-        data, _ = gather(X, domains=domains, sequences=sequences, covariates=covariates)
+        data, layout = gather(X, domains=domains, sequences=sequences, covariates=covariates)
+        if layout.source is not None and layout.source.bad is not None:
+            data = data._replace(values=np.where(layout.source.bad[:, None], np.nan, data.values))
         data = self._labelled(data)
         check_limit("channels", len(data.channels))
         check_limit("covariates", len(data.covariate_names))
@@ -84,7 +87,12 @@ class Estimator(TransformerMixin, BaseEstimator, ABC):
         findings = replace(findings, notes=[*wild, *findings.notes])
         for note in findings.notes:
             warnings.warn(note, FitWarning, stacklevel=2)
-        recording = replace(findings.recording, rows=len(data), read_options=data.read_options)
+        recording = replace(
+            findings.recording,
+            rows=len(data),
+            read_options=data.read_options,
+            positions=data.positions,
+        )
         if (rows := subsample.rows) is not None:
             recording = replace(recording, subsampled_rows=len(rows), sequences=subsample.sequences)
         notes = [*dict.fromkeys([*data.notes, *doubts, *subsample.notes]), *findings.notes]
@@ -159,6 +167,47 @@ class Estimator(TransformerMixin, BaseEstimator, ABC):
         model = self._fitted()
         data, layout = gather(X, domains=domains, sequences=sequences, covariates=covariates)
         return like_input(X, data, layout, streaming.imputed(model, data))
+
+    def correlate(
+        self,
+        X: Any,
+        signals: Any,
+        *,
+        domains: Any = None,
+        sequences: Any = None,
+        covariates: Any = None,
+    ) -> pd.DataFrame:
+        """Signals × latents: Pearson's correlations, which show what a latent follows.
+
+        `signals` is a table, a mapping or an array with a value for each row of `X`, or the names
+        of signals that `X` has, such as an eye channel.
+        """
+        model = self._fitted()
+        data, _ = gather(X, domains=domains, sequences=sequences, covariates=covariates)
+        return cleaning.correlations(model, self._findings, data, signals)
+
+    def remove(
+        self,
+        X: Any,
+        latents: Any,
+        *,
+        domains: Any = None,
+        sequences: Any = None,
+        covariates: Any = None,
+    ) -> Any:
+        """`X` in its own type, without the part that these latents explain and with all else kept.
+
+        Unlike in `counterfactual`, the other latents stay as they were, even if these act on them.
+        """
+        model = self._fitted()
+        data, layout = gather(X, domains=domains, sequences=sequences, covariates=covariates)
+        return like_input(X, data, layout, cleaning.removed(model, self._findings, data, latents))
+
+    def rename(self, names: Mapping[str, str]) -> Self:
+        """A new model whose latents have these names, as in `{"z3": "blink"}`."""
+        findings, other = self._found(), clone(self)
+        other._keep(self._fitted(), cleaning.renamed(findings, cleaning.new_names(findings, names)))
+        return other
 
     def inverse_transform(self, Z: Any) -> Any:
         """The channels in the user's units, as far as the latents explain them."""
@@ -303,8 +352,8 @@ class Estimator(TransformerMixin, BaseEstimator, ABC):
         return np.array(self._found().graph.latents, dtype=object)
 
     def summary(self) -> str:
-        """A page of text on what the fit found."""
-        return summary(type(self).__name__, self._found())
+        """A page of text on what the fit found, what can be used, and what to do next."""
+        return summary(self._found(), self._method_type.doubts, lambda step: call(self, step))
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = True) -> None:
         """Write the model to one safetensors file, which `undercause.load` opens."""

@@ -71,8 +71,8 @@ class Forecaster:
         errors = np.empty(draws.shape)
         np.put_along_axis(errors, draws.argsort(), np.tensordot(over, blend.errors, 1) @ table, -1)
         if blend.reach >= RECENT:
-            recent = (own[len(past) - RECENT : len(past), None] for own in (past, covariates))
-            errors *= unrest(self.predictors[1], *recent, self.limits)
+            recent = np.s_[len(past) - RECENT : len(past), None]
+            errors *= unrest(self.predictors[1], past[recent], covariates[recent], self.limits)
         if steps > (last := blend.horizons[-1]):  # From there on they grow as the model's do.
             widths = np.abs(draws - np.median(draws, -1, keepdims=True)).mean(axis=(1, 2))
             growth = np.maximum.accumulate(widths[last - 1 :]) / max(widths[last - 1], 1e-30)

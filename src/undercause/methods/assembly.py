@@ -267,7 +267,7 @@ def backtested(findings: Findings, prepared: Prepared, model: Model) -> Findings
     watch = watch_of(model, rows, filled, prepared.runs, prepared.ends, held_out, believed)
     if not model.prior.sequential or prepared.sensing.kind == "counts":  # A blend is no count.
         return replace(findings, watch=watch)
-    forecaster = forecaster_of(model, rows, filled, prepared.runs, held_out, watch.believed.all())
+    forecaster = forecaster_of(model, rows, filled, prepared.runs, held_out, all(watch.believed))
     return replace(findings, watch=watch, forecaster=forecaster)
 
 

@@ -1,6 +1,6 @@
 """What a method must say for `fit` to run it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, Protocol, TypeVar
@@ -8,10 +8,12 @@ from typing import ClassVar, Protocol, TypeVar
 import numpy as np
 
 from undercause.data.container import Data
+from undercause.diagnostics.advice import Advice
 from undercause.diagnostics.findings import Findings
 from undercause.diagnostics.significance import EdgeEvidence
 from undercause.diagnostics.verdicts import Doubt, Evidence
 from undercause.errors import InputError
+from undercause.methods.advice import Case
 from undercause.model.fitted import Model
 from undercause.model.protocols import Prior
 from undercause.model.regimes import Regimes
@@ -139,6 +141,10 @@ class Method(Protocol[T]):
     def conclude(self, found: T, findings: Findings) -> Findings:
         """The findings, with any that only this method has."""
         return findings
+
+    def advise(self, case: Case) -> Iterable[Advice]:
+        """Settings that would answer the doubts, the surest first."""
+        return ()
 
 
 def names_of(prepared: Prepared, mixing: str) -> tuple[str, ...]:

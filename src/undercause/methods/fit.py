@@ -5,6 +5,7 @@ from dataclasses import replace
 from undercause.data.container import Data
 from undercause.diagnostics.findings import Findings
 from undercause.diagnostics.verdicts import verdicts
+from undercause.methods.advice import Case, advised
 from undercause.methods.assembly import (
     allowing_for_noise,
     assemble,
@@ -25,8 +26,8 @@ def fit(method: Method, data: Data, progress: Progress) -> tuple[Model, Findings
     settings = method.settings
     prepared = prepare_video(method, data, progress) if data.is_video else method.prepare(data)
     prepared = filled(method.screen(prepared), settings, progress)
-    prepared = with_size(prepared, method.recipe(prepared), settings, progress)
-    prepared = method.with_sensors(prepared, progress)
+    channels = with_size(prepared, method.recipe(prepared), settings, progress)
+    prepared = method.with_sensors(channels, progress)
     prepared = method.settle(prepared, progress)
 
     search = method.search(prepared, progress)
@@ -43,5 +44,8 @@ def fit(method: Method, data: Data, progress: Progress) -> tuple[Model, Findings
     unseen = replace(model, prior=method.unseen(found, edges, model.prior))
     findings = findings_of(found, model, edges, table, normal_of(found, unseen), settings.seed)
     findings = method.conclude(found, backtested(findings, found.prepared, unseen))
+    if (table["doubts"] != "").any():
+        case = Case(settings, channels, found.prepared, found.latents, evidence, table)
+        findings = advised(findings, method.advise(case), method.doubts)
     findings = replace(findings, notes=[*found.prepared.notes, *search.notes, *evidence.notes])
     return model, in_pixels(model, findings, data) if data.is_video else findings

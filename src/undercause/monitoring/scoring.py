@@ -113,6 +113,9 @@ class Scorer:
         means = moving_average(both, fresh, self.means.get(key, 0.0))
         self.means[key] = means[-1].copy()
         excess = np.maximum(excess, means[:, pooled.shape[1] :] * np.sqrt(2 * MEMORY - 1))
+        if key:  # A latent's noise has a sign, so its average shows an offset sooner.
+            shifts = (2 * MEMORY - 1) * means[:, 1 : pooled.shape[1]] ** 2 - 1
+            excess = np.maximum(excess, np.column_stack([shifts.sum(axis=1), shifts]))
         top = excess[:, 1:].max(axis=1)
         return Reading(
             chart.log_share(distances, means[:, : pooled.shape[1]]),

@@ -96,6 +96,7 @@ def assign_roles(table: Table, label: str, options: Options) -> Part:
         notes=list(dict.fromkeys(notes)),
         units={n: own for n in channels | covariates if (own := declared(table.units.get(n, "")))},
         angles=table.angles,
+        positions=table.positions,
     )
 
 
@@ -195,7 +196,7 @@ def _origin(table: Table, clock: pd.DataFrame, found: dict[str, list[str]]) -> p
     names = dict.fromkeys([*found["sequence"], *clock.columns, *found["domain"]])
     origin = {n: (clock if n in clock else table.frame)[n] for n in names if n in table.frame}
     origin = {"row" if folded(n) in INDEX_NAMES else n: column for n, column in origin.items()}
-    frame = pd.DataFrame(origin, index=table.frame.index, copy=False)
+    frame = pd.DataFrame(table.names | origin, index=table.frame.index, copy=False)
     if clock.columns.empty and table.times is not None and "time" not in frame:
         frame["time"] = table.times
     return frame

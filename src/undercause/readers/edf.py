@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from undercause.data.limits import check_limit
+from undercause.data.objects.labelled import ANNOTATIONS, Mark, annotated
 from undercause.errors import InputError, listing
 from undercause.readers import headers
 from undercause.readers.columns import matches
@@ -64,8 +65,26 @@ def read_edf(path: Path, options: Options) -> Table:
     for signal in signals:  # So that exclude= may name a signal that is left out anyway.
         if signal.name not in frame and _among(signal, options.exclude):
             frame[signal.name] = np.nan
+    if ANNOTATIONS not in frame and any(matches([ANNOTATIONS], name) for name in options.domain):
+        if not (marks := annotations_of(path)):
+            raise InputError(f"{path} has no annotations to take the domains from.")
+        frame[ANNOTATIONS] = annotated(times - onsets[0], marks)
     units = {signal.name: signal.unit for signal in chosen}
     return Table(path, frame, trials=trials, times=times, notes=notes, units=units)
+
+
+def open_edf(path: Path) -> Any:
+    import edfio
+
+    read = edfio.read_bdf if path.suffix.lower() == ".bdf" else edfio.read_edf
+    with parsing(path, "an EDF or BDF file"), warnings.catch_warnings(action="ignore"):
+        return read(path, header_encoding="latin-1")
+
+
+def annotations_of(path: Path) -> list[Mark]:
+    file = open_edf(path)
+    with parsing(path, "an EDF or BDF file"):
+        return [(own.onset, own.duration or 0.0, own.text) for own in file.annotations]
 
 
 def _signals(

@@ -11,6 +11,7 @@ from undercause.readers.c3d import read_c3d
 from undercause.readers.delimited import read_delimited
 from undercause.readers.edf import read_edf
 from undercause.readers.matlab import read_matlab
+from undercause.readers.objects import MNE_ENDINGS, read_h5ad, read_mne, read_netcdf
 from undercause.readers.options import Options
 from undercause.readers.parquet import read_parquet
 from undercause.readers.sheets import read_sheet
@@ -30,6 +31,9 @@ READERS: dict[str, Reader] = {
     **dict.fromkeys((".npy", ".npz"), read_arrays),
     ".mat": read_matlab,
     **dict.fromkeys((".edf", ".bdf"), read_edf),
+    **dict.fromkeys(MNE_ENDINGS, read_mne),
+    ".h5ad": read_h5ad,
+    **dict.fromkeys((".nc", ".nc4"), read_netcdf),
     ".amc": read_amc,
     ".bvh": read_bvh,
     ".c3d": read_c3d,

@@ -60,6 +60,7 @@ def merge(parts: list[Part], options: Options, notes: list[str]) -> Data:
         origin=_origin(parts),
         set_aside={name: _stack([part.set_aside[name] for part in parts]) for name in shared},
         units=units,
+        positions=first.positions,
         _angles=set.intersection(*(part.angles for part in parts)),
     )
 

@@ -1,6 +1,8 @@
 """`read`: the way from paths to `Data`."""
 
+import os
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -55,7 +57,8 @@ def read(
 ) -> Data:
     """Read recordings from files. Values keep the first file's units.
 
-    Formats: text tables, spreadsheets, Parquet, NPY, NPZ, MATLAB, EDF, BDF, AMC, BVH and C3D;
+    Formats: text tables, spreadsheets, Parquet, NPY, NPZ, MATLAB, EDF, BDF, FIF, BrainVision,
+    EEGLAB, H5AD, NetCDF, AMC, BVH, C3D and OpenSim;
     and as frames, video files, folders of numbered pictures, and 4-D or 5-D arrays. A large NPY
     file is memory-mapped, not loaded.
 
@@ -63,7 +66,8 @@ def read(
         paths: A file, a folder, a glob, or a list of these. Each file is at least one sequence.
         time: The column, or columns, that give each row's time.
         sequence: The column, or columns, that tell the sequences within a file apart.
-        domain: The column, or columns, that give the domain; "file" makes each file one.
+        domain: The column, or columns, that give the domain; "file" makes each file one,
+            and "annotations" takes those of an EDF file or another recording of signals.
         covariates: Columns that are observed side variables rather than channels.
         columns: The channels to keep, in this order. By default, every other numeric column.
         exclude: Columns to leave out.
@@ -95,10 +99,19 @@ def read(
     video = any(getattr(options, name) is not None for name in VIDEO_OPTIONS)
     files, notes = find_files(paths, video=video, without=options.frame_table)
     if holds_video(files, options):
-        return _with_named_domains(read_video(files, options, notes), options)
+        return _in_short(_with_named_domains(read_video(files, options, notes), options), files)
     data, place = read_large(files, options, notes) or _load(files, options, notes)
     data = _with_named_domains(without_empty(data, place, keep=bool(options.columns)), options)
     data.notes += audit(data, place)
+    return _in_short(data, files)
+
+
+def _in_short(data: Data, files: list[Path]) -> Data:
+    """Notes end up in reports and model files, which others read, so they name no folders above."""
+    with suppress(ValueError):  # Paths of several kinds share none.
+        top = Path(os.path.commonpath([path.parent for path in files]))
+        for folder in filter(lambda own: own.name, (top, *top.parents[:1])):
+            data.notes = [note.replace(f"{folder}{os.sep}", "") for note in data.notes]
     return data
 
 

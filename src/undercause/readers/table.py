@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,8 @@ class Table:
     notes: list[str] = field(default_factory=list)
     units: dict[str, str] = field(default_factory=dict)  # By column, as the file declares them.
     angles: set[str] = field(default_factory=set)  # Columns to which a whole turn is nothing.
+    positions: dict[str, Any] = field(default_factory=dict)  # As in `Data`.
+    names: dict[str, np.ndarray] = field(default_factory=dict)  # Of the rows, to join results by.
 
     def cell(self, row: int, column: str) -> str:
         """A cell's place for a message. Rows count from 1, without the header."""
@@ -52,6 +55,7 @@ class Part:
     step: float | None = None
     units: dict[str, str] = field(default_factory=dict)  # Of its channels and covariates.
     angles: set[str] = field(default_factory=set)
+    positions: dict[str, Any] = field(default_factory=dict)
 
 
 def default_names(count: int) -> list[str]:

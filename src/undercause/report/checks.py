@@ -13,8 +13,8 @@ from undercause.diagnostics.residuals import normal_scores
 from undercause.report.chart import BLUE, GREY, INK, PANEL, RED, SKY, SMALL, Chart, tidy
 from undercause.report.grids import grid
 from undercause.report.subject import Innovations
-from undercause.report.summary import measure
 from undercause.report.traces import lanes
+from undercause.report.words import measure
 
 FEWEST_ROWS = 20
 REACH, BINS = 5.0, 50
@@ -35,7 +35,7 @@ def distribution(noise: Innovations) -> Chart:
         ax.set_xlim(-REACH, REACH)
 
     height = n * float(np.clip(2.8 / n, 0.25, 1.4)) + 0.5
-    return Chart(draw, PANEL, height, "The distribution of each latent's innovations")
+    return Chart(draw, PANEL, height, "The distribution of the innovations")
 
 
 def _correlation(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -132,7 +132,7 @@ def size_evidence(table: pd.DataFrame, chosen: int) -> Chart:
 def lag_evidence(table: pd.DataFrame, chosen: int) -> Chart:
     def draw(ax: Axes) -> None:
         _choice(ax, table["strongest_edge"], chosen)
-        tidy(ax, "lag", "strongest edge this far back, nats")
+        tidy(ax, "lag", "the strongest edge this far back")
 
     return Chart(draw, PANEL, 2.9, "The evidence for the number of lags")
 

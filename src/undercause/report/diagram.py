@@ -91,7 +91,7 @@ def diagram(findings: Findings) -> Chart:
         _legend(ax, set(verdicts), loops + arrows)
 
     width = max(PANEL, 2 * half_width + 0.1)
-    return Chart(draw, width, top - bottom + 0.7, "The causal graph among the latents")
+    return Chart(draw, width, top - bottom + 0.7, "The causal graph")
 
 
 def _seats(n: int, arrows: list[Link]) -> np.ndarray:

@@ -99,7 +99,7 @@ def changes(findings: Findings) -> chart.Chart:
     table = _most_unusual(table, table.max(axis=1))
     y = "" if findings.regimes else "domain"
     origin = "average domain" if findings.control is None else "control"
-    title = f"How far each latent's mechanism is from the {origin}'s"
+    title = f"How far each mechanism is from the {origin}'s"
     return grid(table, title, "distance, in the noise's s.d.", least=1.0, signed=False, y=y)
 
 

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jinja2
@@ -15,21 +16,22 @@ from undercause import __version__
 from undercause.data.container import Data
 from undercause.data.subsample import subsample_of
 from undercause.diagnostics.findings import Findings
-from undercause.diagnostics.verdicts import COMMON_DOUBTS, VERDICTS, Doubt
 from undercause.errors import DataWarning, printable
 from undercause.report import (
     checks,
     diagram,
     differences,
     grids,
+    maps,
     outlook,
     regimes,
     subject,
     sweeps,
     traces,
+    words,
 )
 from undercause.report.chart import WIDE, Chart, as_uri, band_colour
-from undercause.report.summary import (
+from undercause.report.words import (
     counted,
     frame_size,
     headline,
@@ -59,15 +61,6 @@ class Image(NamedTuple):
     title: str
 
 
-class Verdict(NamedTuple):
-    """`remarks` hold what the reasons say besides the doubts."""
-
-    verdict: str
-    names: list[str]
-    doubts: tuple[Doubt, ...]
-    remarks: list[str]
-
-
 def page(model: subject.Fitted, data: Data) -> str:
     findings = subject.findings_of(model)
     if not subject.in_time(model):  # Quantiles need their rows at once, and a sample's will do.
@@ -91,6 +84,8 @@ def page(model: subject.Fitted, data: Data) -> str:
     faint = list(latents.columns.difference(reliable(findings))) if is_halved(findings) else []
     if subject.in_time(model):
         charts["latents"] = traces.over_time(latents, data, faint=faint, regimes=bands)
+        if (power := maps.spectra(latents, data, faint)) is not None:
+            charts["spectra"] = power
         if len(data) > 2 * length and close_up.stop - close_up.start >= checks.FEWEST_ROWS:
             charts["close_up"] = traces.over_time(latents, data, close_up, faint, bands)
     else:
@@ -123,6 +118,10 @@ def page(model: subject.Fitted, data: Data) -> str:
         strips=strips,
         notes=findings.notes,
         new_notes=[note for note in data.notes + doubts if note not in findings.notes],
+        reading={
+            n: Path(v).name if n == "frame_table" else v
+            for n, v in findings.recording.read_options.items()
+        },
         settings=model.get_params() | {"random_state": findings.seed},
         version=__version__,
     )
@@ -132,8 +131,9 @@ def card(model: subject.Fitted) -> str:
     """A fragment of HTML with the verdicts and the graph, which needs no data."""
     findings = subject.findings_of(model)
     names = () if frame_size(findings) else findings.graph.latents
+    linked = len(words.cross_edges(findings)) > 0
     return _template("card.html").render(
-        _context(model, {"diagram": diagram.diagram(findings)}),
+        _context(model, {"diagram": diagram.diagram(findings)} if linked else {}),
         channels={name: main_channels(findings.loadings[name]) for name in names},
     )
 
@@ -156,14 +156,17 @@ def _noted() -> Iterator[list[str]]:
 def _charts_of_fit(model: subject.Fitted) -> dict[str, Chart]:
     findings, fitted = subject.findings_of(model), model._fitted()
     graph = findings.graph
-    charts = {"diagram": diagram.diagram(findings)}
+    linked = len(words.cross_edges(findings)) > 0
+    charts = {"diagram": diagram.diagram(findings)} if linked else {}
+    if (placed := maps.maps(findings, fitted.observation.channels)) is not None:
+        charts["maps"] = placed
     if findings.encoder != "none" and not frame_size(findings):
         charts["loadings"] = grids.loadings(findings)
     if len(shares := noise_shares(findings)):
         charts["noise"] = checks.sensor_noise(shares[: grids.CHANNELS_MOST])
     if findings.history["restart"].duplicated().any():  # A closed form has no curve.
         charts["training"] = checks.training(findings)
-    if len(graph.latents) > 2 and len(graph.edges):
+    if len(graph.latents) > 2 and linked:
         charts["matrix"] = diagram.matrix(findings)
     if len(findings.diagnosis.changes) > 1:
         charts["changes"] = grids.changes(findings)
@@ -188,7 +191,15 @@ def _context(model: subject.Fitted, charts: dict[str, Chart]) -> dict[str, Any]:
         "estimator": type(model).__name__,
         "headline": headline(findings),
         "halved": is_halved(findings),
-        "verdicts": _verdicts(table, [*model._method_type.doubts.values(), *COMMON_DOUBTS]),
+        "noun": "channel" if findings.encoder == "none" else "latent",
+        "found": words.found(findings),
+        "uses": words.uses(findings),
+        "on_edges": words.on_edges(findings),
+        "why": words.reasons(findings, model._method_type.doubts),
+        "nothing_to_do": words.nothing_to_do(findings),
+        "advice": [
+            (own.text, own.refits and words.call(model, own)) for own in findings.diagnosis.advice
+        ],
         "sensors": sensors(findings),
         "latents": table.to_dict("index"),
         "lags": findings.graph.lags,
@@ -212,6 +223,7 @@ def _context(model: subject.Fitted, charts: dict[str, Chart]) -> dict[str, Any]:
         "changing_count": int(edges["changes"].sum()),
         "pair_count": len(cross.drop_duplicates(["source", "target"])),
         "most": {
+            "maps": maps.PANELS_MOST,
             "arrows": diagram.ARROWS_MOST,
             "channels": grids.CHANNELS_MOST,
             "domains": grids.DOMAINS_MOST,
@@ -226,20 +238,6 @@ def _context(model: subject.Fitted, charts: dict[str, Chart]) -> dict[str, Any]:
 def _image(chart: Chart) -> Image:
     narrow = as_uri(chart, PHONE) if chart.width == WIDE else None
     return Image(as_uri(chart), narrow, round(PIXELS * chart.width), chart.title)
-
-
-def _verdicts(table: pd.DataFrame, known: list[Doubt]) -> list[Verdict]:
-    """Latents with the same verdict and doubts are told of together, the best first."""
-    groups: dict[tuple[str, tuple[Doubt, ...]], Verdict] = {}
-    for name, verdict, reason in zip(table.index, table["verdict"], table["reason"], strict=True):
-        doubts = tuple(told for told in known if told.text in reason)
-        for told in doubts:
-            reason = reason.replace(told.text, "").strip()
-        group = groups.setdefault((verdict, doubts), Verdict(verdict, [], doubts, []))
-        group.names.append(name)
-        if reason not in group.remarks:
-            group.remarks.append(reason)
-    return sorted(groups.values(), key=lambda group: VERDICTS.index(group.verdict))
 
 
 def _meanings(findings: Findings) -> dict[str, list[tuple[str, float, float]]]:

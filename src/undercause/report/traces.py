@@ -46,7 +46,11 @@ def ranges(ax: Axes, low: np.ndarray, high: np.ndarray) -> None:
     place = ax.get_yaxis_transform()
     for lane, ends in enumerate(zip(low, high, strict=True)):
         for end, offset, align in zip(ends, (-0.43, 0.43), ("bottom", "top"), strict=True):
-            text = f" {end:{'z.1f' if abs(end) < 100 else '.3g'}}".replace("-", "−")
+            text = (
+                f" {end:{'z.1f' if abs(end) < 100 and ends[1] - ends[0] > 0.5 else '.3g'}}".replace(
+                    "-", "−"
+                )
+            )
             text = text if np.isfinite(end) else ""
             ax.text(
                 1, offset - lane, text, transform=place, va=align, fontsize=6.5, color=chart.GREY
@@ -130,7 +134,7 @@ def over_time(
             _band_regimes(ax, x, regimes[rows])
 
     height = _height(values.shape[1]) + 0.45 * (regimes is not None)
-    return chart.Chart(draw, chart.WIDE, height, "The latents over time")
+    return chart.Chart(draw, chart.WIDE, height, "Each variable over time")
 
 
 def _band_regimes(ax: Axes, x: np.ndarray, regimes: np.ndarray) -> None:
@@ -221,7 +225,7 @@ def by_domain(latents: pd.DataFrame, domains: np.ndarray) -> chart.Chart:
         ax.set_xlim(-0.7, len(names) - 0.3)
 
     height = _height(levels.shape[2]) + chart.room(names)
-    return chart.Chart(draw, chart.WIDE, height, "The latents in each domain")
+    return chart.Chart(draw, chart.WIDE, height, "Each variable in each domain")
 
 
 def _bars(ax: Axes, x: np.ndarray, low: np.ndarray, high: np.ndarray, c: str, width: float) -> None:

@@ -14,9 +14,10 @@ import pandas as pd
 from undercause.data.channels import Channels
 from undercause.data.labels import label_text
 from undercause.data.pixels import Pixels
+from undercause.diagnostics.advice import Advice
 from undercause.diagnostics.findings import Findings, Recording, RegimeFindings
 from undercause.diagnostics.graph import Graph
-from undercause.diagnostics.verdicts import Advice, Diagnosis
+from undercause.diagnostics.verdicts import Diagnosis
 from undercause.forecasting.blend import Blend, Forecaster
 from undercause.forecasting.predictors import Predictor
 from undercause.methods.base import Kinds
@@ -96,12 +97,13 @@ KINDS: Kinds = {
     "recording": (
         Recording,
         "rows usable_rows sequences channels modelled_channels pooled_rows=subsampled_rows "
-        "frame_shape pixel_range read_options stride context sensors sensor_noise noise_shares",
+        "frame_shape pixel_range read_options stride context sensors sensor_noise noise_shares "
+        "positions",
     ),
     "choice": (Choice, "number evidence note"),
     "normal": (Normal, "surprise log_prob error"),
     "diagnosis": (Diagnosis, "latents changes advice"),
-    "advice": (Advice, "text settings"),
+    "advice": (Advice, "text settings reading estimator"),
     "graph": (Graph, "latents lags edges covariates"),
 }
 

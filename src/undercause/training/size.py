@@ -56,9 +56,20 @@ def with_size(
 def choose_size(
     prepared: Prepared, recipe: Recipe, settings: FitSettings, progress: Progress
 ) -> Choice:
-    """The dimension of the surface that the rows lie on, if they lie near one."""
     progress.plan("counting the latents")
-    rank = min(rank_of(prepared), len(prepared.split.train) // 2, MAX_LATENTS)
+    found, most = clear_size(prepared)
+    return found or _by_likelihood(
+        prepared, recipe, min(most, recipe.most_latents(_rank(prepared))), settings, progress
+    )
+
+
+def _rank(prepared: Prepared) -> int:
+    return min(rank_of(prepared), len(prepared.split.train) // 2, MAX_LATENTS)
+
+
+def clear_size(prepared: Prepared) -> tuple[Choice | None, int]:
+    """The dimension of the surface that the rows lie on, if they lie near one; and the most."""
+    most = rank = _rank(prepared)
     table = _best_spectrum(prepared, rank)
     if table["candidate"].any():
         n = 1 + int(table["gap"].where(table["candidate"]).argmax())
@@ -67,20 +78,19 @@ def choose_size(
             table,
             f"Chose n_latents={n}: locally the rows spread in {n} directions, the next has "
             f"{table['gap'][n]:.1f} times less variance, and what is left looks like noise.",
-        )
-    most = recipe.most_latents(rank)
+        ), n
     shares, chance = _predictable(prepared, rank) if prepared.lags else (np.empty(0), np.inf)
     if chance <= NOISE_SIGNAL:
         n = int((shares > chance).sum())
         if 0 < n <= len(shares) - 2 and shares[n - 1] > CLEAR * shares[n]:
             table["predictable"] = pd.Series(shares, range(1, len(shares) + 1))
             reason = "the past predicts that many directions, and the others are white noise"
-            return Choice(n, table, f"Chose n_latents={n}: {reason}.")
+            return Choice(n, table, f"Chose n_latents={n}: {reason}."), n
         most = min(most, n) if 1 < n < len(shares) / 2 else most
     if rank <= FEW_CHANNELS:
         reason = "the channels span that many directions, and none is plainly noise"
-        return Choice(rank, table, f"Chose n_latents={rank}: {reason}.")
-    return _by_likelihood(prepared, recipe, most, settings, progress)
+        return Choice(rank, table, f"Chose n_latents={rank}: {reason}."), rank
+    return None, most
 
 
 def _predictable(prepared: Prepared, rank: int) -> tuple[np.ndarray, float]:

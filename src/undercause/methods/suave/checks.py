@@ -21,48 +21,46 @@ RIVAL = 3.0  # nats, over all domains
 DOUBTS = {
     "no change": Doubt(
         "Its mechanism does not differ between domains, so nothing singles it out.",
-        "Check the domain labels, add conditions that affect it, or for a time series use TDRL.",
+        "Check the domain labels, or add conditions that change more.",
         fatal=True,
     ),
     "not hit": Doubt(
         "No condition hits it, so it is a blend of whatever the interventions leave alone.",
-        "Add a condition that hits it, or ask for fewer latents.",
+        "Add a condition for each latent that none hits.",
         fatal=True,
     ),
     "hit together": Doubt(
         "It is only ever hit together with another latent.",
-        "Add a condition that hits one of them alone.",
+        "Add conditions that each hit one latent alone.",
         blends=True,
     ),
     "misfit": Doubt(
         "The conditions that hit it also change much else.",
-        "Ask for more latents, or use a more specific intervention.",
+        "Use more specific interventions.",
     ),
     "overlap": Doubt(
         "The channels show a change in it much as they show a change in another latent.",
-        "Record channels that tell the two apart.",
+        "Record channels that tell the latents apart.",
     ),
     "uncut": Doubt(
-        "It shows no causes.",
-        "If its intervention was soft, and left its causes acting, this is only its own noise.",
+        "It shows no causes. If its intervention left its causes acting, this is only the part of "
+        "it that they do not explain.",
         assumes="it has no parents; after a soft intervention it is the latent's noise",
     ),
     "bound": Doubt(
         "The paper's bound is met about as well by any linear blend of the latents.",
-        "Use the default method, which unmixes them.",
     ),
     "few rows": FEW_ROWS,
     "few domains": Doubt(
         "The domains are too few or too alike for this many latents.",
-        "Record more conditions, or ask for fewer latents.",
+        "Record more, and more varied, conditions.",
     ),
     "nonlinear": Doubt(
-        "Its noise depends on other latents' noise, so the effects are not linear and Gaussian.",
+        "It depends on others in ways that linear effects and Gaussian noise do not explain.",
         "Try a transform such as the logarithm, or split domains that hide several conditions.",
     ),
     "reference": Doubt(
         "It plainly depends on another latent in the reference, where none should act on another.",
-        "Give an untreated domain as control=, not as reference=.",
     ),
     "tie-break": Doubt(
         "Adding a share of its causes to it fits as well, so it rests on a guess about the mixing.",
@@ -72,7 +70,7 @@ DOUBTS = {
     "restarts differ": RESTARTS_DIFFER,
     "resamples differ": Doubt(
         "Other draws of the domains give a different latent.",
-        "Record more, and more varied, domains.",
+        "Record more, and more varied, conditions.",
     ),
 }
 

@@ -1,5 +1,6 @@
 """The stages of a SuaVE fit."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, TypeVar, cast
@@ -9,15 +10,17 @@ import numpy as np
 from undercause import metrics
 from undercause.data.container import Data
 from undercause.data.windows import spread
+from undercause.diagnostics.advice import Advice
 from undercause.diagnostics.agreement import agreements
 from undercause.diagnostics.knowledge import Constraints, Knowledge
 from undercause.diagnostics.residuals import MISFIT
 from undercause.diagnostics.significance import EdgeEvidence
 from undercause.diagnostics.verdicts import AGREES, FEWEST_ROWS, Evidence, suffice_for_a_graph
 from undercause.errors import InputError, listing
+from undercause.methods.advice import Case
 from undercause.methods.assembly import oriented
 from undercause.methods.base import Identified, Kinds, Method, names_of
-from undercause.methods.suave import checks, domains
+from undercause.methods.suave import advice, checks, domains
 from undercause.methods.suave.edges import HeldOut, held_out, same_step_edges, thresholded_edges
 from undercause.methods.suave.moments import domain_moments
 from undercause.methods.suave.objective import (
@@ -108,6 +111,9 @@ class WeightVariant(Method[T]):
         return replace(
             self._mechanisms(found, edges, ends), noise=cast(WeightVariantPrior, prior).noise
         )
+
+    def advise(self, case: Case) -> Iterator[Advice]:
+        return advice.steps(case, self.reference)
 
     def _constraints(self, found: T) -> Constraints:
         return self.knowledge.among(self.names(found))

@@ -20,55 +20,44 @@ FILTERS = {"downsample", "highpass"}
 DOUBTS = {
     "no signal": verdicts.Doubt(
         "Neither its past nor the domain predicts it, so it looks like noise.",
-        "Check that the rows are in time order, or ask for fewer latents.",
+        "Check that the rows are in time order.",
         fatal=True,
     ),
     "sources": verdicts.Doubt(
         "No dynamic model fits, so it was separated linearly, as an independent source.",
-        "Read its edges as predictions, not as causes.",
         explains=("few rows", "oversampled", "filtered", "lags", "hidden", "regime", "same step"),
         assumes="independent sources, mixed linearly",
     ),
     "few rows": verdicts.FEW_ROWS,
     "oversampled": verdicts.Doubt(
         "It is sampled far faster than it moves, so its steps show the filter, not the causes.",
-        "Take longer steps with stride=.",
-        explains=("lags",),  # More lags would only model the filter better.
+        explains=("lags", "same step"),
     ),
     "filtered": verdicts.Doubt(
         "The rows were filtered as they were read, which blends each with its future, so edges "
         "may point the wrong way.",
-        "For the graph, read them unfiltered: stride= takes longer steps without a filter.",
+        "For the graph, read the rows without a filter.",
+        explains=("same step",),
     ),
-    "lags": verdicts.Doubt(
-        "Its noise can be predicted from further back than the model looks.", "Raise lags=."
-    ),
-    "hidden": verdicts.Doubt(
-        "Its noise can be predicted from parts of the channels that no latent covers.",
-        "Ask for more latents.",
-    ),
-    "regime": verdicts.Doubt(
-        "Its noise changes over long stretches, as if between unlabelled regimes.",
-        "Label the conditions as domains, or look for them with regimes=.",
-    ),
+    "lags": verdicts.Doubt("Rows further back than the model looks still help to predict it."),
+    "hidden": verdicts.Doubt("Parts of the channels that no latent covers help to predict it."),
+    "regime": verdicts.Doubt("It behaves differently over long stretches, which no label marks."),
     "same step": verdicts.Doubt(
-        "Its noise depends on other latents' noise within the same step.",
-        "Sample faster, or record what they have in common.",
+        "It makes unexpected moves together with others, within one step.", verdicts.FASTER
     ),
     "flat": verdicts.Doubt(
         "A blend with other latents fits as well, as happens with additive Gaussian noise.",
-        "Add domains in which the size of the noise differs; more rows help if it is not Gaussian.",
+        "Record conditions in which the latents are stirred more, or less, and label them.",
         assumes="the sparsest graph among blends that fit equally well",
     ),
     "rival": verdicts.Doubt(
         "No sparser graph singles it out among those blends.",
-        "Use it only as part of its group.",
         blends=True,
         assumes="one of several equally sparse blends",
     ),
     "same-step rival": verdicts.Doubt(
         "With or without an effect on it within the step, an equally sparse graph fits.",
-        "Sample faster to tell the two apart.",
+        verdicts.FASTER,
         assumes="one of two equally sparse graphs, with or without a same-step effect on it",
     ),
     "restarts differ": verdicts.RESTARTS_DIFFER,

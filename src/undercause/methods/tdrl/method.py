@@ -1,5 +1,6 @@
 """The stages of a TDRL fit."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from math import prod
@@ -10,13 +11,15 @@ import numpy as np
 from undercause import metrics
 from undercause.data.container import Data
 from undercause.data.windows import spread
+from undercause.diagnostics.advice import Advice, refit
 from undercause.diagnostics.knowledge import Constraints, Knowledge
 from undercause.diagnostics.significance import EdgeEvidence
 from undercause.diagnostics.verdicts import Evidence
 from undercause.errors import InputError
+from undercause.methods.advice import Case, on_effort, on_mixing, on_sensors, on_size
 from undercause.methods.assembly import oriented
 from undercause.methods.base import Kinds, Method, names_of
-from undercause.methods.tdrl import importance
+from undercause.methods.tdrl import advice, importance
 from undercause.methods.tdrl.additive import AdditivePrior, additive_prior, fit_additive
 from undercause.methods.tdrl.checks import DOUBTS, is_filtered, temporal_evidence
 from undercause.methods.tdrl.edges import EdgeRules, regime_edges, temporal_edges
@@ -185,6 +188,20 @@ class TDRLMethod(Method[Dynamics]):
     def check(self, found: Dynamics, edges: EdgeEvidence, model: Model) -> Evidence:
         return temporal_evidence(found, model.prior, np.asarray(edges.accepted.any(axis=(0, 1))))
 
+    def advise(self, case: Case) -> Iterator[Advice]:
+        yield from advice.on_time(case)
+        yield from advice.on_stride(case, self.given_stride)
+        yield from on_size(case, "no signal")
+        yield from on_sensors(case)
+        yield from advice.on_lags(case)
+        if not advice.is_smooth(case):
+            if not self.same_step and case.count("same step"):
+                yield refit("The latents seem to act on each other within a step.", same_step=True)
+            yield from on_effort(case)
+            yield from on_mixing(case, "same step")
+        yield from advice.on_regimes(case, self.n_regimes)
+        yield from advice.on_context(case)
+
     def _answer(self, search: Search, restart: Restart) -> Answer:
         rng = self.settings.rng(SPARSITY, restart.number)
         return sparsest_answer(search, restart, self.same_step, rng)
@@ -217,3 +234,6 @@ class PublishedTDRL(TDRLMethod):
 
     def _answer(self, search: Search, restart: Restart) -> Answer:
         return plain_answer(search, restart)
+
+    def advise(self, case: Case) -> Iterator[Advice]:
+        yield refit("The paper's recipe is less exact than the default.", method="likelihood")

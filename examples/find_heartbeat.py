@@ -1,0 +1,55 @@
+"""Find a foetus's heartbeat in four abdominal leads. Usage: python find_heartbeat.py FOLDER
+
+FOLDER holds r04.edf, from PhysioNet's Abdominal and Direct Fetal ECG Database.
+"""
+
+import sys
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+from scipy.signal import correlate
+from sklearn.decomposition import FastICA
+
+import undercause as uc
+
+RATE = 250  # Hz, after downsampling
+path = Path(sys.argv[1]) / "r04.edf"
+leads = uc.read(path, exclude="Direct*", highpass=3, downsample=4)
+
+model = uc.TDRL(12, context=3, mixing="linear", random_state=0).fit(leads)
+print(model.summary())
+model.report("heartbeat.html", leads)
+
+
+def foetal(sources):
+    """The source whose spikes repeat most clearly at 110 to 160 beats a minute, and that rate."""
+    waits = np.arange(60 * RATE // 160, 60 * RATE // 110)
+    sizes = (abs(sources) - abs(sources).mean(axis=0)).T
+    echoes = np.array([correlate(s, s)[len(s) - 1 + waits] / (s @ s) for s in sizes])
+    echoes -= np.median(echoes, axis=1, keepdims=True)
+    best, wait = np.unravel_index(echoes.argmax(), echoes.shape)
+    return sources[:, best], 60 * RATE / waits[wait]
+
+
+heart, pulse = foetal(model.transform(leads))
+print(f"The foetus's heart beats about {pulse:.0f} times a minute.")
+
+# The electrode on the foetus's scalp had no part in the fit, and shows the true beats.
+traces = {
+    "One of the four abdominal leads": leads.values[:, 0],
+    "FastICA on the four leads": foetal(FastICA(random_state=0).fit_transform(leads.values))[0],
+    "undercause, with context=3": heart,
+    "The truth: an electrode on the foetus": uc.read(
+        path, columns="Direct*", highpass=3, downsample=4
+    ).values[:, 0],
+}
+figure, axes = plt.subplots(4, figsize=(9, 4.4), sharex=True, layout="tight")
+shown = slice(10 * RATE, 15 * RATE)
+for ax, (title, trace) in zip(axes, traces.items(), strict=True):
+    ax.plot(leads.times[shown], trace[shown], lw=0.8, color="C0" if trace is heart else "0.3")
+    ax.set_title(title, loc="left", fontsize=10, pad=2)
+    ax.set(yticks=[], frame_on=False)
+    ax.tick_params(length=0)
+axes[-1].set_xlabel("seconds")
+figure.savefig("find-heartbeat.png")
