@@ -13,6 +13,7 @@ from benchmarks.common import timed_fit
 GOOD, FAIR = 0.95, 0.9
 # Doubts that the right settings leave too.
 OF_THE_DATA = {"", "flat", "rival", "noisy", "tie-break", "uncut", "few domains", "few rows"}
+OF_THE_DATA |= {"halves differ", "resamples differ"}
 
 
 class Truth(NamedTuple):
@@ -62,6 +63,9 @@ MISTAKES: dict[str, tuple[Callable[[int], Truth], type, dict[str, Any]]] = {
     "linear": (skewed, uc.TDRL, {"mixing": "linear"}),
     "no-mixing": (series, uc.TDRL, {"mixing": "none"}),
     "exact-sensors": (loud, uc.TDRL, {"sensors": "exact"}),
+    "exact-counts": (partial(in_sequences, noisy.counts, good=0.85), uc.TDRL, {"sensors": "exact"}),
+    "few-latents-noisy": (loud, uc.TDRL, {"n_latents": 3}),
+    "one-lag-linear": (partial(series, mixing="linear"), uc.TDRL, {"lags": 1, "mixing": "linear"}),
     "few-steps": (skewed, uc.TDRL, {"max_steps": 50}),
     "one-restart": (skewed, uc.TDRL, {"n_restarts": 1}),
     "no-same-step": (partial(in_sequences, imperfect.same_step), uc.TDRL, {"same_step": False}),

@@ -16,7 +16,9 @@ raw.set_channel_types({"EOG1": "eog", "EOG2": "eog"})
 raw.filter(1, None, picks="all", verbose="error")
 
 model = uc.TDRL(15, mixing="linear", random_state=0).fit(raw)
-blink = model.correlate(raw, "EOG1").loc["EOG1"].abs().idxmax()
+# An eye channel also sees the brain, so ask which of the reliable sources follows it.
+reliable = model.diagnosis_.latents["reliability"] > 0.9
+blink = model.correlate(raw, "EOG1").loc["EOG1", reliable].abs().idxmax()
 model = model.rename({blink: "blink"})
 print(model.summary())
 

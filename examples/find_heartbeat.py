@@ -8,7 +8,7 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
-from scipy.signal import correlate
+from scipy.signal import find_peaks
 from sklearn.decomposition import FastICA
 
 import undercause as uc
@@ -23,13 +23,14 @@ model.report("heartbeat.html", leads)
 
 
 def foetal(sources):
-    """The source whose spikes repeat most clearly at 110 to 160 beats a minute, and that rate."""
-    waits = np.arange(60 * RATE // 160, 60 * RATE // 110)
-    sizes = (abs(sources) - abs(sources).mean(axis=0)).T
-    echoes = np.array([correlate(s, s)[len(s) - 1 + waits] / (s @ s) for s in sizes])
-    echoes -= np.median(echoes, axis=1, keepdims=True)
-    best, wait = np.unravel_index(echoes.argmax(), echoes.shape)
-    return sources[:, best], 60 * RATE / waits[wait]
+    """The source whose spikes most often come at 110 to 160 beats a minute, and their rate."""
+    rates = []
+    for source in abs(sources - np.median(sources, axis=0)).T:
+        beats = find_peaks(source, 0.4 * np.percentile(source, 99.5), distance=0.2 * RATE)[0]
+        own = 60 * RATE / np.diff(beats)
+        rates.append(own[(own > 110) & (own < 160)])
+    best = np.argmax([len(own) for own in rates])
+    return sources[:, best], np.median(rates[best])
 
 
 heart, pulse = foetal(model.transform(leads))

@@ -1,42 +1,69 @@
+"""The tutorials' scripts, with every fit cut short."""
+
 import re
 import runpy
 import sys
 from pathlib import Path
 
+import matplotlib
 import pytest
 
-pytestmark = pytest.mark.lengthy
+import undercause as uc
+from undercause.estimators.base import Estimator
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
+pytestmark = pytest.mark.slow
+
+ROOT = Path(__file__).parents[1]
 
 
 @pytest.fixture
 def run(monkeypatch, capsys, tmp_path):
+    def fit(self, data, whole=Estimator.fit):
+        if isinstance(data, uc.Data) and data.times is not None:
+            data = data._take(range(min(len(data), 8_000)))
+        return whole(self.set_params(mixing="linear", n_restarts=1, n_jobs=1), data)
+
     def run(name, *arguments):
         monkeypatch.chdir(tmp_path)
+        monkeypatch.setattr(Estimator, "fit", fit)
+        monkeypatch.setattr(Estimator, "report", lambda *_: None)  # Pages have tests of their own.
+        monkeypatch.setitem(matplotlib.rcParams, "backend", "agg")
         monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
-        runpy.run_path(str(EXAMPLES / name))
+        runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
+        matplotlib.pyplot.close("all")
+        page = name.replace("_", "-")
+        assert (tmp_path / f"{page}.png").exists()
+        assert f"examples/{name}.py" in (ROOT / "docs" / "tutorials" / f"{page}.md").read_text()
         return capsys.readouterr().out
 
     return run
 
 
-def test_walking(run, real_data, tmp_path):
-    output = run("walking.py", real_data / "cmu_mocap", 200)
-    forecast, still = (float(line.split()[-1]) for line in output.splitlines()[-2:])
-    assert forecast < still
-    assert (tmp_path / "walking.html").exists()
+def test_clean_eeg(run, real_data):
+    output = run("clean_eeg", real_data / "eeg_blinks")
+    before, after = map(int, re.findall(r"(\d+) µV", output))
+    assert after < before / 3
 
 
-def test_plant_fault(run, real_data):
-    output = run("plant_fault.py", real_data / "tennessee_eastman", 200)
+def test_find_heartbeat(run, real_data):
+    output = run("find_heartbeat", real_data / "foetal_ecg")
+    assert 120 < int(re.search(r"about (\d+) times", output)[1]) < 135
+
+
+def test_find_behaviours(run, real_data):
+    output = run("find_behaviours", real_data / "phone_activity")
+    lying = [int(count) for count in re.search(r"^lying(.*)", output, re.MULTILINE)[1].split()]
+    assert max(lying) > 0.8 * sum(lying)
+
+
+def test_analyse_experiment_needs_no_download(run):
+    output = run("analyse_experiment")
+    assert len(re.findall(r"^(\w+)_strong +\1 +1\.\d", output, re.MULTILINE)) == 3
+
+
+def test_monitor_plant(run, real_data):
+    output = run("monitor_plant", real_data / "tennessee_eastman")
     before, after = map(int, re.findall(r"(\d+)%", output))
-    assert before <= 5
-    assert after >= 80
-    assert "responsible: x50" in output
-
-
-def test_hidden_signals(run, real_data):
-    output = run("hidden_signals.py", "fmri", real_data / "fmri_mtl", 1500)
-    suave, fastica = (float(line.split()[-1]) for line in output.splitlines()[-2:])
-    assert suave > fastica + 0.1
+    assert before <= 3
+    assert after >= 95
+    assert "XMV10" in output

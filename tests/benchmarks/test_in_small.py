@@ -105,6 +105,7 @@ SIMULATED = {
     "scale-latents": {"mcc_8 mcc_32": SHARE, "seconds_8 seconds_32 ratio": POSITIVE},
     "use-intervals-effects": TIMED | {"coverage_90": SHARE, "effect_correlation": SIGNED},
     "faults-paper": TIMED | {"false_alarms named_noise earliest_sensor alarmed_offset": SHARE},
+    "advice-one-lag-linear": TIMED | {"sound_before advised sound_after": SHARE},
     "use-adaptation": TIMED | {"gap gap_closed": ANY},
 }
 REAL = {

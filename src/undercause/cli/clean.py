@@ -99,11 +99,14 @@ def _levelled(data: "Data", fitted: Any) -> "Data":
 
 
 def _most_like(fitted: Any, data: "Data", signal: str) -> str:
-    found = fitted.correlate(data, signal).iloc[0].fillna(0).abs().sort_values(ascending=False)
+    """A latent counts only as far as it repeats, since an eye channel also sees the brain."""
+    sizes = fitted.correlate(data, signal).iloc[0].fillna(0).abs()
+    weighed = sizes * fitted.diagnosis_.latents["reliability"].fillna(1).clip(0)
+    found = sizes[weighed.sort_values(ascending=False).index]
     text = ", ".join(f"{name} {value:.2f}" for name, value in found[:3].items())
     if found.iloc[0] < FOLLOWS:
         raise InputError(
-            f"No latent follows {signal!r}; the largest correlations are {text}. To take one out "
+            f"No latent follows {signal!r}; the nearest correlate {text}. To take one out "
             "all the same, name it in --remove."
         )
     click.echo(printable(f"Most like {signal}: {text}."))

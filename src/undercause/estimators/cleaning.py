@@ -21,9 +21,13 @@ from undercause.model.fitted import ROW_CELLS, Model
 
 
 def best_latents(model: Model, findings: Findings, data: Data) -> np.ndarray:
-    """Smoothed wherever the model can, which also gives them for incomplete rows."""
-    old = findings.recording.sensors == "exact" and getattr(model.observation, "filler", 0) is None
-    return (streaming.latents if old else streaming.smoothed_latents)(model, data)
+    """Smoothed if the sensors have noise, and where a row alone gives none."""
+    if findings.recording.sensors != "exact":
+        return streaming.smoothed_latents(model, data)
+    z = streaming.latents(model, data)
+    if (holes := np.isnan(z[:, 0])).any() and getattr(model.observation, "filler", None):
+        z[holes] = streaming.smoothed_latents(model, data)[holes]
+    return z
 
 
 def places_of(latents: Any, names: tuple[str, ...]) -> list[int]:

@@ -18,12 +18,13 @@ from undercause.training.settings import FitSettings
 from undercause.training.size import clear_size
 
 MOST, ROWS = 3, 5_000
+NEARLY_ALL = 0.99
 FEW_STEPS, FEW_RESTARTS = 2_000, 4
 
 
 @dataclass(frozen=True)
 class Case:
-    """A fit with doubts. `channels` are its rows before any model of the sensors."""
+    """A fit and its doubts. `channels` are its rows before any model of the sensors."""
 
     settings: FitSettings
     channels: Prepared
@@ -47,16 +48,17 @@ class Case:
         return float(np.linalg.norm(now.T @ past, 2) ** 2)
 
 
-def on_size(case: Case, empty: str) -> Iterator[Advice]:
-    """`empty` is the doubt of a latent that holds nothing."""
+def on_size(case: Case, *empty: str) -> Iterator[Advice]:
+    """`empty` are the doubts of a latent that holds nothing."""
     n = case.prepared.n_latents
     if case.settings.mixing == "none" or case.prepared.video or case.prepared.context:
         return
     found = None if case.settings.n_latents is None else clear_size(case.channels)[0]
-    if found is not None and found.number != n:
+    # A thin latent can pass for noise, so fewer are advised only if that many are in doubt.
+    if found is not None and n != found.number >= n - case.count(*empty, "halves differ"):
         reason = str(found.note).partition(": ")[2]
         yield refit(reason[0].upper() + reason[1:], n_latents=found.number)
-    if 0 < (spare := case.count(empty)) < n:
+    if 0 < (spare := case.count(*empty)) < n:
         yield refit("The others hold nothing that the model can use.", n_latents=n - spare)
 
 

@@ -48,7 +48,7 @@ class Labelled:
             domains=self._labels(domains, "domains", self.domains),
             times=self.times,
             covariates=covariates,
-            notes=self.notes,
+            notes=[f"X: {note}" for note in self.notes],
             set_aside=self.aside,
             units=self.units,
             positions=self.positions,

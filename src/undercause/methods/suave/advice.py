@@ -14,13 +14,16 @@ def steps(case: Case, reference: object) -> Iterator[Advice]:
         yield Advice(text, estimator="TDRL")
     if case.count("bound"):
         yield refit("The paper's recipe does not unmix the latents.", method="likelihood")
-    if reference is not None and case.count("reference"):
-        text = (
-            f"Fit again with control={reference!r} in place of the reference. The latents act on "
-            "each other there, which a control allows."
-        )
-        yield Advice(text, {"reference": None, "control": reference})
+    text = (
+        f"Fit again with control={reference!r} in place of the reference. If that domain is "
+        "untreated, its latents still act on each other, and a control needs fewer conditions."
+    )
+    control = [Advice(text, {"reference": None, "control": reference})] * (reference is not None)
+    if case.count("few domains") and case.prepared.auxiliary.n_domains > case.prepared.n_latents:
+        yield from control
     yield from on_size(case, "no change")
     yield from on_sensors(case)
     yield from on_effort(case)
-    yield from on_mixing(case, "nonlinear", "misfit")
+    yield from (mixing := list(on_mixing(case, "nonlinear", "misfit")))
+    if case.count("reference") and not mixing:
+        yield from control

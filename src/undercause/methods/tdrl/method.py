@@ -191,14 +191,17 @@ class TDRLMethod(Method[Dynamics]):
     def advise(self, case: Case) -> Iterator[Advice]:
         yield from advice.on_time(case)
         yield from advice.on_stride(case, self.given_stride)
-        yield from on_size(case, "no signal")
         yield from on_sensors(case)
-        yield from advice.on_lags(case)
-        if not advice.is_smooth(case):
+        gains = advice.further_gains(case)
+        if not case.count("hidden"):  # A latent that is left out also lengthens the memory.
+            yield from advice.on_lags(case, gains, drop=10)
+        yield from on_size(case, "no signal")
+        yield from on_effort(case)
+        if not advice.is_smooth(case, gains):
+            yield from on_mixing(case, "same step", "sources", "lags")
             if not self.same_step and case.count("same step"):
                 yield refit("The latents seem to act on each other within a step.", same_step=True)
-            yield from on_effort(case)
-            yield from on_mixing(case, "same step")
+            yield from advice.on_lags(case, gains, drop=3)
         yield from advice.on_regimes(case, self.n_regimes)
         yield from advice.on_context(case)
 
