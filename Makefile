@@ -11,12 +11,15 @@ LOWEST_VENV ?= .venv-lowest
 TESTS ?= -n 2 --dist loadfile
 UV ?= .venv-uv/bin/uv
 
-.PHONY: demo test test-all test-newest test-lowest
+.PHONY: demo docs test test-all test-newest test-lowest
 
 demo: .venv/installed
 	$(BIN)/undercause demo -o out/demo --force
 
-test: .venv/installed-dev
+docs: .venv/installed-dev
+	$(BIN)/mkdocs build
+
+test: .venv/installed-dev docs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
