@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import matplotlib
+import numpy as np
 import pytest
 
 import undercause as uc
@@ -52,8 +53,11 @@ def test_find_heartbeat(run, real_data):
 
 def test_find_behaviours(run, real_data):
     output = run("find_behaviours", real_data / "phone_activity")
-    lying = [int(count) for count in re.search(r"^lying(.*)", output, re.MULTILINE)[1].split()]
-    assert max(lying) > 0.8 * sum(lying)
+    lying, standing = (
+        np.array(re.search(rf"^{name}(.*)", output, re.MULTILINE)[1].split(), int)
+        for name in ("lying", "standing")
+    )
+    assert np.minimum(lying, standing).sum() < 0.05 * lying.sum()
 
 
 def test_analyse_experiment_needs_no_download(run):

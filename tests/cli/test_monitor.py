@@ -89,7 +89,11 @@ def test_lines_are_whole_however_the_bytes_arrive(monkeypatch):
 def test_an_alarm_is_told_while_the_pipe_is_open_and_kept_after_an_interrupt(
     model, frame, tmp_path
 ):
-    command = [sys.executable, "-m", "undercause", "monitor", model, "-", "-o", tmp_path / "e.csv"]
+    code = (  # A background job inherits that interrupts are ignored.
+        "import signal, undercause.cli; signal.signal(signal.SIGINT, signal.default_int_handler); "
+        "undercause.cli.main()"
+    )
+    command = [sys.executable, "-c", code, "monitor", model, "-", "-o", tmp_path / "e.csv"]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen(command, text=True, **pipes) as process:
         process.stdin.write(frame[140:160].to_csv())

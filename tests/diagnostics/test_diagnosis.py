@@ -53,7 +53,7 @@ def test_roles_and_changing_edges_are_those_of_the_simulator(plant, plant_model)
 def test_missing_lags_are_named_and_found():
     data = simulate(noise="laplace", lags=3).data
     short = uc.TDRL(3, lags=2, **LINEAR).fit(data)
-    assert short.diagnosis_.latents["reason"].str.contains("Raise lags").any()
+    assert short.diagnosis_.advice[0].settings == {"lags": 3}
     model = uc.TDRL(3, lags="auto", **LINEAR).fit(data)
     assert model.lags_ == 3
     assert model.lag_evidence_["matters"].tolist() == [True, True, True, False]

@@ -150,7 +150,7 @@ def test_a_column_that_is_empty_in_one_file_does_not_make_the_files_disagree(wri
     paths = [write("a,b,say\n1,2,hi\n3,4,ho\n"), write("a,b,say\n5,,\n", "b.csv")]
     data = read(paths)
     np.testing.assert_array_equal(data.values, [[1, 2], [3, 4], [5, np.nan]])
-    assert f"first in {paths[1]}" in data.notes[-1]
+    assert f"first in {paths[1].name}" in data.notes[-1]
     assert read(paths[::-1]).channels == ["a", "b"]
 
 

@@ -12,6 +12,7 @@ from matplotlib import pyplot
 from sklearn.exceptions import NotFittedError
 
 import undercause as uc
+from undercause.diagnostics.verdicts import COMMON_DOUBTS
 from undercause.report.subject import latents_of
 from undercause.report.words import headline
 
@@ -28,9 +29,9 @@ def test_the_page_opens_with_the_verdicts_and_goes_on_in_order(pages, plant_mode
     sections = re.findall(r'<(?:header|section) id="(\w+)"', text)
     assert sections == [
         "verdicts",
-        "graph",
-        "latents",
         "meaning",
+        "latents",
+        "graph",
         "alarms",
         "forecast",
         "changes",
@@ -42,15 +43,21 @@ def test_the_page_opens_with_the_verdicts_and_goes_on_in_order(pages, plant_mode
     assert f"<td>{strongest}</td><td>{plant_model.loadings_['z0'].max():+.2f}</td>" in text
 
 
-def test_every_sentence_of_every_reason_is_told(pages, suave):
-    header = html.unescape(pages["suave"].read_text("utf-8").partition("</header>")[0])
-    for reason in suave.diagnosis_.latents["reason"]:
-        assert all(sentence in header for sentence in re.split(r"(?<=\.) ", reason))
+def test_each_reason_is_told_once_and_no_jargon_is(pages, plant_model):
+    known = [*plant_model._method_type.doubts.values(), *COMMON_DOUBTS.values()]
+    reasons, text = plant_model.diagnosis_.latents["reason"], pages["tdrl"].read_text("utf-8")
+    for shown in (html.unescape(text), " ".join(plant_model.summary().split())):
+        assert [shown.count(d.seen) for d in known] == [
+            any(d.seen in r for r in reasons) for d in known
+        ]
+        assert not re.search(
+            r"\b(nats|leftover|hinge|encoder)\b", re.sub(r'"data:[^"]*"', "", shown)
+        )
 
 
 def test_suave_is_shown_by_domain_with_names_as_plain_text(pages):
     text = pages["suave"].read_text("utf-8")
-    assert "The latents in each domain" in text
+    assert re.search("The (latents|channels) in each domain", text)
     assert "over time" not in text
     assert "<script" not in text
     assert {r"$\frac{$ a$", "温度 _x", "<i>$3^$"} <= set().union(*pictures(text))

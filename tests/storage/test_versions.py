@@ -136,3 +136,18 @@ def test_a_saved_model_gives_the_outputs_that_it_gave(name, tolerance):
         for each in (found, expected[name]):
             each.update({key: each[key][:2] for key in each if key.startswith("sample")})
     assert_kept(found, expected[name], tolerance, name)
+
+
+def test_a_saved_model_still_monitors_forecasts_and_advises():
+    folder = Path(__file__).parent / "version_2"
+    model = uc.load(folder / "monitored.safetensors")
+    expected = json.loads((folder / "monitored.json").read_text())
+    x = np.array(expected["values"])
+    np.testing.assert_allclose(
+        model.monitor().update(x)["score"][2:], expected["scores"], atol=1e-8
+    )
+    found = model.forecast(x, 3, random_state=0)
+    np.testing.assert_allclose(found.mean, expected["mean"], atol=1e-8)
+    np.testing.assert_allclose(found.quantile(0.95), expected["high"], atol=1e-8)
+    assert [step.settings for step in model.diagnosis_.advice] == expected["advice"]
+    assert model._findings.recording.positions["b"] == [1, 0]

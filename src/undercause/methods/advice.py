@@ -33,6 +33,10 @@ class Case:
     evidence: Evidence
     table: pd.DataFrame
 
+    @property
+    def doubted(self) -> bool:
+        return bool((self.table["doubts"] != "").any())
+
     def count(self, *doubts: str) -> int:
         """Of the latents that have any of these."""
         return sum(bool(set(doubts) & set(own.split(", "))) for own in self.table["doubts"])
@@ -52,6 +56,8 @@ def on_size(case: Case, *empty: str) -> Iterator[Advice]:
     """`empty` are the doubts of a latent that holds nothing."""
     n = case.prepared.n_latents
     if case.settings.mixing == "none" or case.prepared.video or case.prepared.context:
+        return
+    if not case.doubted and case.table["explained"].sum() > NEARLY_ALL:
         return
     found = None if case.settings.n_latents is None else clear_size(case.channels)[0]
     # A thin latent can pass for noise, so fewer are advised only if that many are in doubt.

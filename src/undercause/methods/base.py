@@ -143,7 +143,7 @@ class Method(Protocol[T]):
         return findings
 
     def advise(self, case: Case) -> Iterable[Advice]:
-        """Settings that would answer the doubts, the surest first."""
+        """Settings that would answer any doubts, the surest first."""
         return ()
 
 

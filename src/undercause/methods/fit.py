@@ -5,7 +5,7 @@ from dataclasses import replace
 from undercause.data.container import Data
 from undercause.diagnostics.findings import Findings
 from undercause.diagnostics.verdicts import verdicts
-from undercause.methods.advice import NEARLY_ALL, Case, advised, on_size
+from undercause.methods.advice import Case, advised
 from undercause.methods.assembly import (
     allowing_for_noise,
     assemble,
@@ -44,10 +44,9 @@ def fit(method: Method, data: Data, progress: Progress) -> tuple[Model, Findings
     unseen = replace(model, prior=method.unseen(found, edges, model.prior))
     findings = findings_of(found, model, edges, table, normal_of(found, unseen), settings.seed)
     findings = method.conclude(found, backtested(findings, found.prepared, unseen))
-    case = Case(settings, channels, found.prepared, found.latents, evidence, table)
-    if (table["doubts"] != "").any():
-        findings = advised(findings, method.advise(case), method.doubts)
-    elif findings.variance_explained < NEARLY_ALL:  # Sound latents may still be too few.
-        findings = advised(findings, on_size(case), {})
+    case = Case(
+        settings, channels, found.prepared, found.latents, evidence, findings.diagnosis.latents
+    )
+    findings = advised(findings, method.advise(case), method.doubts)
     findings = replace(findings, notes=[*found.prepared.notes, *search.notes, *evidence.notes])
     return model, in_pixels(model, findings, data) if data.is_video else findings

@@ -101,7 +101,7 @@ class LiveTable:
             raise InputError(
                 f"{PLACE} lacks the column(s) {listing(absent)}, which the model was fitted on; it "
                 f"has {listing(self._header)}. Begin it with a line that names them, or give its "
-                "separator=."
+                "separator= or skip_rows=."
             )
         return named
 

@@ -9,6 +9,9 @@ IN_TIME = 0.2
 
 
 def steps(case: Case, reference: object) -> Iterator[Advice]:
+    if not case.doubted:  # Sound latents may still be too few.
+        yield from on_size(case)
+        return
     if case.count("no change", "few domains") and case.memory > IN_TIME:
         text = "Use TDRL. The conditions do not single out the latents, but the order in time can."
         yield Advice(text, estimator="TDRL")

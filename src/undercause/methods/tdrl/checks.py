@@ -39,7 +39,7 @@ DOUBTS = {
         "For the graph, read the rows without a filter.",
         explains=("same step",),
     ),
-    "lags": verdicts.Doubt("Rows further back than the model looks still help to predict it."),
+    "lags": verdicts.Doubt("Rows further back than the lags reach still help to predict it."),
     "hidden": verdicts.Doubt("Parts of the channels that no latent covers help to predict it."),
     "regime": verdicts.Doubt("It behaves differently over long stretches, which no label marks."),
     "same step": verdicts.Doubt(

@@ -190,6 +190,9 @@ class TDRLMethod(Method[Dynamics]):
 
     def advise(self, case: Case) -> Iterator[Advice]:
         yield from advice.on_time(case)
+        if not case.doubted:  # Sound latents may still be too few.
+            yield from on_size(case)
+            return
         yield from advice.on_stride(case, self.given_stride)
         yield from on_sensors(case)
         gains = advice.further_gains(case)
@@ -239,4 +242,5 @@ class PublishedTDRL(TDRLMethod):
         return plain_answer(search, restart)
 
     def advise(self, case: Case) -> Iterator[Advice]:
-        yield refit("The paper's recipe is less exact than the default.", method="likelihood")
+        if case.doubted:
+            yield refit("The paper's recipe is less exact than the default.", method="likelihood")
