@@ -106,15 +106,21 @@ def simulated(mixing: str, seed: int) -> dict[str, float]:
     truth = uc.datasets.simulate(
         "trajectories", random_state=seed, n_sequences=260, noise=noise, mixing=mixing
     )
-    x, rng = truth.data.values.reshape(260, 250, -1), np.random.default_rng([seed, 20])
-    figures = {"seconds": timed_fit(model := uc.TDRL(6, random_state=seed), x[:200])}
+    x, rng = (
+        truth.data.values.reshape(-1, 250, truth.data.shape[1]),
+        np.random.default_rng([seed, 20]),
+    )
+    fitted = len(x) * 200 // 260
+    figures = {"seconds": timed_fit(model := uc.TDRL(6, random_state=seed), x[:fitted])}
     partner = uc.metrics.match(truth.latents, model.transform(truth.data))[0]
-    figures["false_alarms"] = model.monitor().update(x[200:])["alarm"].mean()
+    figures["false_alarms"] = model.monitor().update(x[fitted:])["alarm"].mean()
     for kind in KINDS:
         named, alarmed = [], []
         for latent, own in enumerate(partner):
             faulty = truth.mix(_run(truth.system, _broken(truth.system, kind, latent), rng))
-            faulty += (x - truth.mix(truth.latents).reshape(x.shape))[200 + latent, : len(faulty)]
+            faulty += (x - truth.mix(truth.latents).reshape(x.shape))[
+                (fitted + latent) % len(x), : len(faulty)
+            ]
             faulty[BEFORE:, latent] += 3 * x[..., latent].std() * (kind == "sensor")
             alarmed.append((monitor := model.monitor()).update(faulty)["alarm"][BEFORE:].mean())
             events = monitor.events().query(f"end >= {BEFORE}")

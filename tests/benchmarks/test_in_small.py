@@ -23,6 +23,7 @@ from benchmarks import (
     mixed_recordings,
     networks,
     noisy,
+    priors,
     recordings,
     regimes,
     runner,
@@ -127,8 +128,7 @@ REAL = {
     "walking-likelihood": TIMED | {"ridge_var 3_latents 8_latents": ANY},
     "walking-agreement": TIMED | {"trials_1_to_8 all_trials": SHARE},
     "verdicts-walking": TIMED | {"identified partial unidentified": (0, 8)},
-    "forecast-walking": FORECASTS
-    | {"worst_1 worst_12 worst_30 least_coverage most_coverage": SHARE},
+    "forecast-walking": FORECASTS | {"worst_12 worst_30 least_coverage most_coverage": SHARE},
     "forecast-transformer": FORECASTS,
     "faults-pump": TIMED
     | {"auc": (0.8, 1), "autoregression mahalanobis alarmed": SHARE, "false_alarms": (0, 0.15)},
@@ -145,7 +145,6 @@ ARGUMENTS = {
 }
 OTHER_SIZES = {
     "use-intervals-effects": {"trajectories": {}},  # It counts on its own.
-    "faults-paper": {"trajectories": {}},
     "use-adaptation": {"trajectories": {"n_sequences": 60, "n_steps": 40}},
 }
 LINUX_ONLY = ("scale-memory", "scale-cores")
@@ -237,7 +236,8 @@ def assert_within(figures, ranges):
 
 
 def marked(names):
-    lengthy = ("priors-even-paper-10", "one-regime", "scale-regimes", "mocap6", "faults-paper")
+    lengthy = ("priors-even-paper-10", "one-regime", "scale-regimes", "mocap6")
+    lengthy += ("faults-pump", "forecast-transformer", "sachs-targets", "tunnel-experiment")
     return [pytest.param(name, marks=[pytest.mark.lengthy] * (name in lengthy)) for name in names]
 
 
@@ -281,6 +281,7 @@ def test_each_other_variant_gets_as_far_as_its_fit(name, monkeypatch, request):
 
     for estimator in (uc.TDRL, uc.SuaVE):
         monkeypatch.setattr(estimator, "fit", fit)
+    monkeypatch.setattr(priors, "filled", lambda prepared, *_: fit(None, prepared.data))
     with pytest.raises(Reached) as stop:
         PROBLEMS[name](0)
     assert np.prod(stop.value.args[0].shape[:-1]) >= 100

@@ -35,7 +35,7 @@ def video(tmp_path_factory):
     files = [folder / "blob.npy", "--frame-table", folder / "log.csv"]
     flags = ["--resize", "12x16", "--covariates", "push", "--latents", 2, *QUICK]
     result = run("fit", *files, *flags, "-o", folder / "fit")
-    assert "12 x 16 grey pixels, over 600 frames" in " ".join(result.stdout.split())
+    assert "600 frames of 12 x 16 grey pixels" in result.stdout
     assert "channels that" not in result.stdout
     return folder, files
 

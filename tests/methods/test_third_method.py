@@ -159,4 +159,5 @@ def test_it_reports(model, truth, tmp_path):
     model.report(tmp_path / "report.html", truth[1])
     page = (tmp_path / "report.html").read_text("utf-8")
     assert "Scales, fitted on 4,000 rows" in page
-    assert "Its size never changes. <i>Stir it.</i>" in page
+    assert "Its size never changes." in page
+    assert "<li>Stir it." in page

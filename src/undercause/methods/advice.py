@@ -15,7 +15,7 @@ from undercause.diagnostics.verdicts import FASTER, Doubt, Evidence, told
 from undercause.training.prepare import Prepared
 from undercause.training.sensor_choice import kind_and_size, less_means
 from undercause.training.settings import FitSettings
-from undercause.training.size import clear_size
+from undercause.training.size import FEW_CHANNELS, clear_size
 
 MOST, ROWS = 3, 5_000
 NEARLY_ALL = 0.99
@@ -57,7 +57,9 @@ def on_size(case: Case, *empty: str) -> Iterator[Advice]:
     n = case.prepared.n_latents
     if case.settings.mixing == "none" or case.prepared.video or case.prepared.context:
         return
-    if not case.doubted and case.table["explained"].sum() > NEARLY_ALL:
+    # Among a few exact channels, even a thin direction that is left out may be a latent.
+    thin = n < case.prepared.cells.shape[1] <= FEW_CHANNELS and not case.prepared.sensing.hidden
+    if not (case.doubted or thin or case.table["explained"].sum() < NEARLY_ALL):
         return
     found = None if case.settings.n_latents is None else clear_size(case.channels)[0]
     # A thin latent can pass for noise, so fewer are advised only if that many are in doubt.

@@ -20,7 +20,7 @@ SIGNS = {1: "raises", -1: "lowers", 0: "mixed"}
 
 def summary(findings: Findings, doubts: Mapping[str, Doubt], how: Callable[[Advice], str]) -> str:
     """`how` gives the line to paste that follows a step of the advice."""
-    found = [_wrap(" ".join([*words.found(findings), *words.sensors(findings)]), "  ")]
+    found = [words.fitted_on(findings), " ".join(words.found(findings)), *words.sensors(findings)]
     tables = [_latents(findings), _edges(findings), _targets(findings), _regimes(findings)]
     usable = [_wrap(f"{u.names} ({u.verdict}): {u.text}", "  ") for u in words.uses(findings)]
     usable += [_wrap(text, "  ") for text in words.on_edges(findings)]
@@ -33,12 +33,12 @@ def summary(findings: Findings, doubts: Mapping[str, Doubt], how: Callable[[Advi
         *(str(choice.note) for choice in findings.choices.values()),
         *findings.notes,
         *filter(None, [words.wandering(findings)]),
-        f"The held-out {words.measure(findings)} is {findings.held_out:.2f} a row. It only "
-        "serves to compare fits of the same rows.",
+        f"The model has a held-out {words.measure(findings)} of {findings.held_out:.2f} a row. "
+        "That only compares fits of the same rows.",
     ]
     sections = [
         [_wrap(f"Verdict: {words.headline(findings)}")],
-        ["What was found", *found],
+        ["What was found", *(_wrap(text, "  ") for text in found)],
         *tables,
         ["What can be used", *usable],
         _forecasts(words.skill(findings)),

@@ -59,27 +59,26 @@ def headline(findings: Findings) -> str:
     return f"{len(names)} of {whole} {verb} in both halves of the recording{which}. {rest}"
 
 
+def fitted_on(findings: Findings) -> str:
+    recording, domains = findings.recording, counted(findings.n_domains, "domain")
+    groups = f"{counted(recording.sequences, 'sequence')} and {domains}"
+    if size := frame_size(findings):
+        return f"Data: {counted(recording.rows, 'frame')} of {size} in {groups}."
+    channels = f"{recording.modelled_channels} of {counted(recording.channels, 'channel')}"
+    return f"Data: {counted(recording.rows, 'row')} in {groups}; {channels} modelled."
+
+
 def found(findings: Findings) -> list[str]:
     """The variables and the edges."""
-    recording, graph, count = findings.recording, findings.graph, len(findings.graph.latents)
-    groups = [counted(recording.sequences, "sequence")] * bool(graph.lags)
-    groups += [counted(findings.n_domains, "domain")] * (findings.n_domains > 1)
-    within = f" in {' and '.join(groups)}" * bool(groups)
-    rows = counted(recording.rows, "frame" if frame_size(findings) else "row") + within
-    channels = counted(recording.channels, "channel")
-    if recording.modelled_channels < recording.channels:
-        channels = f"{recording.modelled_channels} of {channels}"
-    if findings.encoder == "none":
-        first = f"The variables are the {channels} as they were measured, over {rows}."
-    else:
+    graph, count = findings.graph, len(findings.graph.latents)
+    first = "The variables are the channels, as they were measured."
+    if findings.encoder != "none":
         straight = findings.encoder == "linear" and not findings.curved_reduction
-        mixed = (
-            "" if frame_size(findings) else f", mixed {'linearly' if straight else 'nonlinearly'},"
-        )
+        mixed = f", mixed {'linearly' if straight else 'nonlinearly'},"
+        mixed, whose = ("", "pixels'") if frame_size(findings) else (mixed, "channels'")
         first = (
             f"{counted(count, noun(findings))}{mixed} explain{'s' * (count == 1)} "
-            f"{findings.variance_explained:.0%} of the variance of "
-            f"{frame_size(findings) or channels}, over {rows}."
+            f"{findings.variance_explained:.0%} of the {whose} variance."
         )
     cross = cross_edges(findings)
     inputs = int((~cross["source"].isin(graph.latents)).sum())
@@ -204,9 +203,9 @@ def sensors(findings: Findings) -> list[str]:
     """A sentence on their noise, if the model has any."""
     if (shares := noise_shares(findings)).empty:
         return []
-    kind = "give counts, whose chance variation" if findings.recording.sensors == "counts" else ""
+    kind = "counts, whose chance variation" if findings.recording.sensors == "counts" else ""
     return [
-        f"The sensors {kind or 'are noisy; their own noise'} is {shares.median():.0%} of a typical "
+        f"Sensors: {kind or 'noisy; their own noise'} is {shares.median():.0%} of a typical "
         f"channel's variance, and most in {shares.index[0]} ({shares.iloc[0]:.0%})."
         + " Use the smoothed latents, which average it over time."
         * bool(findings.graph.lags)

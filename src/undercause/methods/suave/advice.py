@@ -27,6 +27,6 @@ def steps(case: Case, reference: object) -> Iterator[Advice]:
     yield from on_size(case, "no change")
     yield from on_sensors(case)
     yield from on_effort(case)
-    yield from (mixing := list(on_mixing(case, "nonlinear", "misfit")))
+    yield from (mixing := list(on_mixing(case, "nonlinear", "misfit", "reference")))
     if case.count("reference") and not mixing:
         yield from control

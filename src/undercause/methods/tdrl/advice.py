@@ -13,7 +13,7 @@ from undercause.methods.tdrl.stride import choose_stride
 from undercause.training.sensor_choice import REMEMBERED, less_means
 
 FURTHER, WINDOWS, GAIN = 8, 20_000, 0.03
-SMOOTH, SWITCHES = 0.08, 0.02
+SMOOTH, SWITCHES = 0.08, 0.01
 FEW_CHANNELS, CONTEXT, SPIKY = 6, 3, 5.0
 
 
@@ -76,7 +76,7 @@ def is_smooth(case: Case, gains: np.ndarray) -> bool:
 def on_regimes(case: Case, given: int | None) -> Iterator[Advice]:
     slow, fast = (np.max(case.evidence.misfits[name]) for name in ("regime", "lags"))
     untried = given == 1 or (given is not None and not case.count("sources"))
-    if untried and slow > max(SWITCHES, fast / 2) and not case.prepared.context:
+    if untried and slow > max(SWITCHES, fast / 3) and not case.prepared.context:
         within = " within the labelled conditions" * (case.prepared.auxiliary.n_domains > 1)
         yield refit(f"The mechanisms seem to switch now and then{within}.", regimes="auto")
 
