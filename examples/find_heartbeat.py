@@ -37,13 +37,14 @@ heart, pulse = foetal(model.transform(leads))
 print(f"The foetus's heart beats about {pulse:.0f} times a minute.")
 
 # The electrode on the foetus's scalp had no part in the fit, and shows the true beats.
+scalp = uc.read(path, columns="Direct*", highpass=3, downsample=4).values[:, 0]
+rivals = FastICA(random_state=0).fit_transform(leads.values)
+closest = abs(np.corrcoef(abs(scalp), abs(rivals.T))[0, 1:]).argmax()
 traces = {
     "One of the four abdominal leads": leads.values[:, 0],
-    "FastICA on the four leads": foetal(FastICA(random_state=0).fit_transform(leads.values))[0],
+    "FastICA on the four leads: the source that is closest to the truth": rivals[:, closest],
     "undercause, with context=3": heart,
-    "The truth: an electrode on the foetus": uc.read(
-        path, columns="Direct*", highpass=3, downsample=4
-    ).values[:, 0],
+    "The truth: an electrode on the foetus": scalp,
 }
 figure, axes = plt.subplots(4, figsize=(9, 4.4), sharex=True, layout="tight")
 shown = slice(10 * RATE, 15 * RATE)

@@ -31,8 +31,8 @@ class Event:
 
     @property
     def shares(self) -> np.ndarray:
-        moves = np.maximum(self.moves, 1e-30)
-        return moves / moves.sum()
+        moves = np.maximum(self.moves, 0)
+        return moves / moves.sum() if moves.any() else np.full(len(moves), 1 / len(moves))
 
 
 @dataclass

@@ -194,7 +194,7 @@ def _context(model: subject.Fitted, charts: dict[str, Chart]) -> dict[str, Any]:
         "noun": "channel" if findings.encoder == "none" else "latent",
         "found": words.found(findings),
         "uses": words.uses(findings),
-        "on_edges": words.on_edges(findings),
+        "other_uses": words.other_uses(findings),
         "why": words.reasons(findings, model._method_type.doubts),
         "nothing_to_do": words.nothing_to_do(findings),
         "advice": [

@@ -23,7 +23,7 @@ def summary(findings: Findings, doubts: Mapping[str, Doubt], how: Callable[[Advi
     found = [words.fitted_on(findings), " ".join(words.found(findings)), *words.sensors(findings)]
     tables = [_latents(findings), _edges(findings), _targets(findings), _regimes(findings)]
     usable = [_wrap(f"{u.names} ({u.verdict}): {u.text}", "  ") for u in words.uses(findings)]
-    usable += [_wrap(text, "  ") for text in words.on_edges(findings)]
+    usable += [_wrap(text, "  ") for text in words.other_uses(findings)]
     if reasons := words.reasons(findings, doubts):
         usable += ["  Why:", *(_wrap(f"{names}: {seen}", "  - ") for names, seen in reasons)]
     steps = [_wrap(text, "  ") for text in words.nothing_to_do(findings)]

@@ -86,7 +86,7 @@ def found(findings: Findings) -> list[str]:
     second = f"The graph has {edges} between them" + f", and {inputs} from covariates" * bool(
         inputs
     )
-    return [first, second + (f", with {steps(findings)}." if graph.lags else ".")]
+    return [first, second + (f". The model has {steps(findings)}." if graph.lags else ".")]
 
 
 def cross_edges(findings: Findings) -> pd.DataFrame:
@@ -122,13 +122,17 @@ def reasons(findings: Findings, known: Mapping[str, Doubt]) -> list[tuple[str, s
     return [(names, doubt.seen) for names, doubt in zip(each, doubts, strict=True)]
 
 
-def on_edges(findings: Findings) -> list[str]:
-    if not len(cross := cross_edges(findings)):
-        return []
-    if not (trusted := int(cross["trusted"].sum())):
-        return ["No edge is trusted: read the edges as predictions, not as causes."]
-    rest = " Read the others as predictions." * (trusted < len(cross))
-    return [f"{trusted} of {counted(len(cross), 'edge')} can be trusted as causes.{rest}"]
+def other_uses(findings: Findings) -> list[str]:
+    """Of the edges, the alarms and the forecasts."""
+    cross, sentences = cross_edges(findings), []
+    if trusted := int(cross["trusted"].sum()):
+        rest = " Read the others as predictions." * (trusted < len(cross))
+        sentences.append(f"{trusted} of {counted(len(cross), 'edge')} can be read as causes.{rest}")
+    elif len(cross):
+        sentences.append("No edge is trusted: read the edges as predictions, not as causes.")
+    if findings.forecaster and (findings.diagnosis.latents["verdict"] != "identified").any():
+        sentences.append("Alarms and forecasts can be used all the same.")
+    return sentences
 
 
 def nothing_to_do(findings: Findings) -> list[str]:
@@ -206,7 +210,7 @@ def sensors(findings: Findings) -> list[str]:
     kind = "counts, whose chance variation" if findings.recording.sensors == "counts" else ""
     return [
         f"Sensors: {kind or 'noisy; their own noise'} is {shares.median():.0%} of a typical "
-        f"channel's variance, and most in {shares.index[0]} ({shares.iloc[0]:.0%})."
+        f"channel's variance, and most in {shares.index[0]} ({min(shares.iloc[0], 1):.0%})."
         + " Use the smoothed latents, which average it over time."
         * bool(findings.graph.lags)
     ]
