@@ -238,6 +238,15 @@ def assert_within(figures, ranges):
 def marked(names):
     lengthy = ("priors-even-paper-10", "one-regime", "scale-regimes", "mocap6")
     lengthy += ("faults-pump", "forecast-transformer", "sachs-targets", "tunnel-experiment")
+    lengthy += (
+        "fmri",
+        "sachs",
+        "danube",
+        "linear-speed",
+        "walking-agreement",
+        "walking-likelihood",
+    )
+    lengthy += ("cartpole-elbo", "cartpole-convolutional", "scale-latents", "scale-memory")
     return [pytest.param(name, marks=[pytest.mark.lengthy] * (name in lengthy)) for name in names]
 
 
@@ -343,6 +352,7 @@ def test_trust_draws_each_kind(kind, small, request):
     assert np.isfinite(problem.data.values).all()
 
 
+@pytest.mark.lengthy
 def test_trust_compares_the_diagnosis_with_the_truth(run, folder):
     first = 2746  # Few latents, and a well-posed problem for each estimator.
     page = run(trust.main, "--seeds", 3, "--first-seed", first, "--imperfect-seeds", 1)
@@ -369,6 +379,7 @@ PEERS = {
 RACED = TIMED | {"mcc": SHARE}
 
 
+@pytest.mark.lengthy
 def test_speed_races_and_plots(run, folder, monkeypatch):
     own = {problem: [n for n in names if n not in PEERS] for problem, names in races.RACES.items()}
     monkeypatch.setattr(races, "RACES", own)

@@ -1,4 +1,5 @@
 import shlex
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -50,9 +51,10 @@ def test_steps_do_not_conflict(tdrl):
         Advice("", estimator="SuaVE"),
         refit("", stride=2),
     ]
-    found = advised(tdrl._findings, steps, {}).diagnosis.advice
+    bare = replace(tdrl._findings, diagnosis=replace(tdrl.diagnosis_, advice=()))
+    found = advised(bare, steps, {}).diagnosis.advice
     assert [step.settings for step in found] == [{"lags": 3}, {"stride": 2}]
-    assert advised(tdrl._findings, steps[2:], {}).diagnosis.advice == (steps[2],)
+    assert advised(bare, steps[2:], {}).diagnosis.advice == (steps[2],)
 
 
 def test_measured_channels_are_not_called_latents_and_no_empty_graph_is_drawn(tmp_path):

@@ -54,6 +54,7 @@ def test_adapt_saves_a_model_that_knows_the_domain(files, tmp_path):
     assert "does not know the domain(s) 'may'" in result.stderr
 
 
+@pytest.mark.lengthy
 def test_fit_takes_suave_and_its_reference(tmp_path):
     truth = uc.datasets.simulate("trees", random_state=0, mixing="linear", anchor="reference")
     frame = pd.DataFrame(truth.data.values, columns=["a", "b", "c"]).assign(dish=truth.data.domains)

@@ -73,6 +73,7 @@ def test_a_fit_leaves_out_what_is_annotated_as_bad_and_splits_at_a_join(raw):
     model = uc.TDRL(mixing="none", random_state=0).fit(raw)
     assert any("Left out 50 of 400 rows" in note for note in model.notes_)
     assert np.isfinite(model.transform(raw)).all()
+    assert model.monitor().update(raw)["score"].count() == 398
 
 
 def test_epochs_are_sequences_whose_events_are_domains(raw, tmp_path):

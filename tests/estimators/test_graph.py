@@ -51,7 +51,7 @@ def test_edges_within_a_step_have_their_direction_and_sign_and_covariates_are_so
     }
     assert model.graph_.adjacency.shape == (3, 3, 3) and model.graph_.adjacency.sum() in (5, 6)
     assert set(model.graph_.to_networkx()) == {"a", "b", "c", "dose"}
-    assert "1 from covariates" in model.summary()
+    assert "1 from covariates" in " ".join(model.summary().split())
 
 
 def test_queries_follow_them_at_once_and_only_downwards(chain, model, tmp_path):
@@ -237,6 +237,7 @@ def test_a_dense_graph_is_not_made_sparse_by_force():
 
 
 @pytest.mark.slow
+@pytest.mark.lengthy
 def test_a_nonlinear_mixture_with_same_step_effects_is_undone():
     truth = imperfect.same_step(np.random.default_rng(5))
     model = uc.TDRL(5, random_state=0).fit(truth.channels)

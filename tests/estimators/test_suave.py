@@ -41,6 +41,7 @@ def test_covariates_anchor_the_weights_with_or_without_labels():
     assert labelled.score(truth.data) == pytest.approx(model.score(x, covariates=u), abs=0.02)
 
 
+@pytest.mark.lengthy
 def test_a_covariate_that_differs_in_every_row_is_binned():
     rng = np.random.default_rng(0)
     u = rng.random(9000)
@@ -69,6 +70,7 @@ def test_shuffled_labels_identify_nothing(cells):
     assert "too much alike" in " ".join(model.notes_)
 
 
+@pytest.mark.lengthy
 def test_few_and_small_domains_are_named():
     data = linear_trees(anchor="reference", n_domains=6).data
     model = uc.SuaVE(3, reference="0", **QUICK).fit(data.values[:-995], domains=data.domains[:-995])

@@ -112,6 +112,7 @@ def test_without_mixing_the_channels_are_the_variables():
     assert np.array_equal(model.graph_.adjacency, truth.adjacency)
 
 
+@pytest.mark.lengthy
 def test_a_curved_surface_in_many_channels_is_followed():
     truth = uc.datasets.simulate(
         "trajectories", random_state=0, n_latents=3, n_sequences=60, mixing="wide"

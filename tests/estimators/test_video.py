@@ -72,6 +72,7 @@ def test_what_cannot_be_fitted_is_named(blob):
         uc.TDRL(2, mixing="none").fit(blob.data)
 
 
+@pytest.mark.lengthy
 def test_suave_takes_frames_of_any_size(blob):
     cells = uc.datasets.simulate("trees", random_state=0, n_latents=2, n_rows=100, mixing="none")
     frames = blob.mix(0.5 * cells.latents / cells.latents.std(axis=0))
@@ -83,6 +84,7 @@ def test_suave_takes_frames_of_any_size(blob):
     assert uc.metrics.mcc(cells.latents, z @ fitted, "pearson") > 0.95
 
 
+@pytest.mark.lengthy
 def test_the_papers_convolutions_learn_and_are_saved(blob, tmp_path):
     frames = blob.data.values[:24]
     fits = [

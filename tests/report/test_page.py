@@ -63,6 +63,7 @@ def test_suave_is_shown_by_domain_with_names_as_plain_text(pages):
     assert {r"$\frac{$ a$", "温度 _x", "<i>$3^$"} <= set().union(*pictures(text))
 
 
+@pytest.mark.lengthy
 def test_a_million_rows_make_a_small_page_that_shows_a_spike(tmp_path, tdrl, system):
     rows = np.resize(system.data.values, (1_000_000, 3))
     rows[654_321] = tdrl.inverse_transform([[42.0, 0, 0]])

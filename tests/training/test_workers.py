@@ -71,6 +71,7 @@ def test_processes_give_the_same_model(x, mixing, trained):
     assert not trained
 
 
+@pytest.mark.lengthy
 def test_a_child_process_that_used_workers_ends_promptly(tmp_path):
     (script := tmp_path / "script.py").write_text("""
 import multiprocessing
@@ -88,6 +89,7 @@ if __name__ == "__main__":
     assert result.stdout == "[11, 12]\n", result.stderr
 
 
+@pytest.mark.lengthy
 def test_an_accelerators_batches_give_the_same_model(x, monkeypatch):
     """The batching, run on the CPU. It rounds differently, so the run is short."""
     alone, batches, run = fit(x, max_steps=100, mixing="auto"), [], programs.run
@@ -155,6 +157,7 @@ def free_port():
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
+@pytest.mark.lengthy
 def test_a_cluster_gives_the_same_model_though_a_worker_is_killed(x, local, trained, tmp_path):
     distributed = pytest.importorskip("distributed")
     address = f"tcp://127.0.0.1:{(port := free_port())}"
@@ -233,6 +236,7 @@ print(set(Workers(0, 2, Progress(False)).run(work, [1, 2], 10**6, "")))
     assert result.stdout == "{('cpu', 'float32')}\n", result.stderr
 
 
+@pytest.mark.lengthy
 def test_the_users_strict_settings_change_nothing(x, cells):
     def both():
         suave = uc.SuaVE(2, mixing="linear", random_state=0, n_jobs=1)
@@ -266,6 +270,7 @@ def test_a_cluster_runs_no_more_than_n_jobs_at_once():
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
+@pytest.mark.lengthy
 def test_a_lost_scheduler_gets_a_plain_message(x, tmp_path):
     pytest.importorskip("distributed")
     np.save(tmp_path / "x.npy", x)

@@ -72,12 +72,8 @@ class Recording:
         return marks_of(self.signals) if hasattr(self.signals, "first_time") else []
 
     def rate(self, out: Path) -> float:
-        times = self.data.times
-        if (
-            times is None
-            or len(times) < 2
-            or len(set(self.data.sequences)) > 1 > bool(self.signals)
-        ):
+        times, broken = self.data.times, len(set(self.data.sequences)) > 1 and not self.signals
+        if times is None or len(times) < 2 or broken:
             raise InputError(
                 f"{out.name} would need one unbroken recording with a time, and {self.path} is "
                 "none. Write a table, or name the clock with time=."

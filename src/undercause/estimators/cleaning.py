@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from undercause.data.checks import as_frame, as_numbers, folded
+from undercause.data.checks import as_numbers, folded
 from undercause.data.container import Data
 from undercause.data.inputs import gather
 from undercause.data.mapped import allocate, float_type, is_mapped, slices
@@ -81,7 +81,7 @@ def _signals(data: Data, signals: Any) -> pd.DataFrame:
         if len({len(own) for own in columns.values()}) != 1:
             raise InputError("signals needs columns of one length, with a value for each row.")
         return pd.DataFrame(columns)
-    if isinstance(signals := as_frame(signals), list | np.ndarray) and np.size(signals[0]) == 1:
+    if isinstance(signals, list | np.ndarray) and all(np.size(own) == 1 for own in signals[:1]):
         return pd.DataFrame({"signal": as_numbers(signals, "signals").ravel()})
     given = gather(signals)[0]
     return pd.DataFrame(given.values[:], columns=given.channels)

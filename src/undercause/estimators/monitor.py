@@ -1,7 +1,7 @@
 """`Monitor`: alarms and events for rows as they arrive."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -173,12 +173,13 @@ class Monitor:
 def _as_data(model: Model, rows: Any, domains: Any, sequences: Any, covariates: Any) -> Data:
     """As `gather`, but one row may come alone, and one label may stand for all the rows. A table's
     clock cuts no sequence, since one row cannot show a gap."""
-    alone = isinstance(rows, Mapping) or (
-        not isinstance(rows, Data | str)
-        and len(np.shape(rows[0]) if isinstance(rows, list) and rows else np.shape(rows)[1:])
-        == len(model.observation.shape) - 1
+    first = (
+        rows[0]
+        if isinstance(rows, list | tuple | np.ndarray) and np.iterable(rows) and len(rows)
+        else None
     )
-    if alone:
+    flat = first is not None and np.ndim(first) < len(model.observation.shape)
+    if isinstance(rows, dict | pd.Series) or flat:
         rows, covariates = _one_row(rows), None if covariates is None else _one_row(covariates)
     times = None
     if isinstance(rows, pd.DataFrame):
@@ -189,14 +190,14 @@ def _as_data(model: Model, rows: Any, domains: Any, sequences: Any, covariates: 
             known = rows.columns.isin(model.observation.names)
             rows = rows.loc[:, known | [kind.kind in "biuf" for kind in rows.dtypes]]
         rows = Data(rows, times=times)
-    domains, sequences = (
-        [label] * len(rows) if label is not None and np.isscalar(label) else label
-        for label in (domains, sequences)
-    )
+    if isinstance(rows, Data | np.ndarray | list):  # In other objects, a text names a column.
+        domains, sequences = (
+            [label] * len(rows) if np.isscalar(label) else label for label in (domains, sequences)
+        )
     return gather(rows, domains=domains, sequences=sequences, covariates=covariates)[0]
 
 
 def _one_row(cells: Any) -> Any:
-    if isinstance(cells, Mapping | pd.Series):
+    if isinstance(cells, dict | pd.Series):
         return pd.DataFrame([dict(cells)], [getattr(cells, "name", None)])
     return np.atleast_1d(cells)[None] if np.ndim(cells) != 2 else cells
