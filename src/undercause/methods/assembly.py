@@ -37,7 +37,7 @@ from undercause.training.restarts import Search
 from undercause.training.state_space import autoregressions
 
 LOADING_ROWS = 1_000
-RELIABILITY_ROWS = 50_000
+RELIABILITY_ROWS, RANKED_ROWS = 50_000, 10_000
 RANGE_MARGIN = 0.1
 
 
@@ -77,7 +77,7 @@ def assemble(name: str, found: Identified, prior: Prior, regimes: Regimes | None
         prepared.context,
         regimes,
     )
-    most = 5_000 if prepared.sensing.hidden else 50_000
+    most = 5_000 if prepared.sensing.hidden else 20_000
     noise = _filtered(raw, prepared, prepared.observed, spread(prepared.ends, most)).terms.noise
     scale = np.maximum(noise.std(axis=1, keepdims=True), 1e-6)
     return replace(raw, noise_centre=noise.mean(axis=1, keepdims=True), noise_scale=scale)
@@ -122,11 +122,11 @@ def allowing_for_noise(evidence: Evidence, found: Identified, model: Model) -> E
 def reliability_of(method: Method, found: Identified, progress: Progress) -> np.ndarray:
     """Measured channels are what they are. Other latents of a nonlinear encoder are compared by
     rank, since they come up to a monotone map; ranks would drown a spike in its baseline."""
-    search, rows = found.search, spread(found.prepared.ends, RELIABILITY_ROWS)
+    search, linear = found.search, found.search.best.family == "linear"
+    rows = spread(found.prepared.ends, RELIABILITY_ROWS if linear else RANKED_ROWS)
     if search.best.family == "none":
         return np.ones(found.prepared.n_latents)
     again = [[method.latents(half, rows, progress) for half in pair] for pair in search.halves]
-    linear = search.best.family == "linear"
     return reliability(found.latents[rows], again, "pearson" if linear else "spearman")
 
 

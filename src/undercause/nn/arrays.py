@@ -68,10 +68,16 @@ def take_columns(table: Array, index: Array) -> Array:
     return table[:, index]
 
 
-def fold(step: Callable[[T, Any], T], carry: T, layers: Any, *, reverse: bool = False) -> T:
-    """Apply `step` for each layer along the leading axis of `layers`; JAX compiles it once."""
+def fold(
+    step: Callable[[T, Any], T], carry: T, layers: Any, *, reverse: bool = False, cheap: bool = False
+) -> T:
+    """Apply `step` for each layer along the leading axis of `layers`; JAX compiles it once.
+
+    For a gradient, a `cheap` step is taken again, which is faster than storing what is inside it.
+    """
     leaves, tree = jax.tree.flatten(layers)
     if isinstance(leaves[0], jax.Array):
+        step = jax.checkpoint(step, prevent_cse=False) if cheap else step
         return jax.lax.scan(lambda c, x: (step(c, x), None), carry, layers, reverse=reverse)[0]
     for layer in list(zip(*leaves, strict=True))[:: -1 if reverse else 1]:
         carry = step(carry, jax.tree.unflatten(tree, layer))

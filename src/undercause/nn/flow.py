@@ -82,7 +82,7 @@ class LeakyStack(Module):
             y, slope = layer.activations.with_slope(layer.matrices @ carry[0])
             return y, carry[1] * slope
 
-        y, slopes = fold(step, (x, xp.ones_like(x)), self)
+        y, slopes = fold(step, (x, xp.ones_like(x)), self, cheap=True)
         return y, xp.log(slopes).sum(axis=0) + xp.linalg.slogdet(self.matrices)[1].sum()
 
     def inverse(self, y: Array) -> Array:

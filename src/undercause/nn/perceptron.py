@@ -11,6 +11,11 @@ from undercause.nn.arrays import Array, Module, namespace, with_ones
 LEAK = 0.2
 
 
+def leaky_slope(x: Array, leak: float) -> Array:
+    """Of a leaky ReLU. As arithmetic, since a selection compiles to branches that mispredict."""
+    return leak + (1 - leak) * (x > 0).astype(x.dtype)
+
+
 class Perceptron(Module):
     """A perceptron with one hidden layer and a skip connection: `V [φ(U [x, 1]), x, 1]`."""
 
@@ -22,7 +27,7 @@ class Perceptron(Module):
         xp = namespace(x)
         x = with_ones(x)
         a = self.hidden @ x
-        a = 0.5 * (a + xp.sqrt(a * a + 1)) if self.smooth else xp.maximum(a, 0.1 * a)
+        a = 0.5 * (a + xp.sqrt(a * a + 1)) if self.smooth else a * leaky_slope(a, 0.1)
         return self.output @ xp.concatenate([a, x], axis=-2)
 
     def decayed(self) -> "Perceptron":
@@ -49,18 +54,16 @@ class Dense(Module):
     biases: tuple[Array, ...]
 
     def __call__(self, x: Array) -> Array:
-        xp = namespace(self.weights[0])
         for weight, bias in zip(self.weights[:-1], self.biases, strict=False):
             x = weight @ x + bias
-            x = xp.where(x > 0, x, LEAK * x)
+            x = x * leaky_slope(x, LEAK)
         return self.weights[-1] @ x + self.biases[-1]
 
     def with_slope(self, x: Array) -> tuple[Array, Array]:
         """The output, and its derivative by the first input."""
-        xp = namespace(self.weights[0])
         x, slope = self.weights[0] @ x + self.biases[0], self.weights[0][..., :1]
         for weight, bias in zip(self.weights[1:], self.biases[1:], strict=True):
-            gain = xp.where(x > 0, 1.0, LEAK)
+            gain = leaky_slope(x, LEAK)
             x, slope = weight @ (gain * x) + bias, weight @ (gain * slope)
         return x, slope
 

@@ -109,11 +109,13 @@ def train(
     *,
     schedule: Schedule = Cosine(3e-2),
     decay: float | None = None,
+    pace: T | None = None,
     validate: Callable[[T], np.ndarray] | None = None,
     tick: Callable[[int], None] = lambda steps: None,
 ) -> Run[T]:
     """Maximise the model's score, and keep the checkpoint that does best on the held-out rows.
 
+    `pace` has the model's shape, and multiplies the rate of each parameter.
     `validate` gives the held-out scores, where the model's own would not do.
     `tick` hears of each batch of steps, and may raise to stop the run.
     """
@@ -122,7 +124,8 @@ def train(
     validate = validate or _own_scores(task)
     vector = optimiser.pack(model)
     carry = to_device((vector, optimiser.init(vector)))
-    constants = to_device((decay * optimiser.decay_mask(model), np.array(schedule.adam)))
+    paces = np.ones(len(vector)) if pace is None else optimiser.pack(pace)
+    constants = to_device((paces, decay * optimiser.decay_mask(model), np.array(schedule.adam)))
     size, best, curve, stale = task.steps_per_call, None, [], 0
     for done in range(0, steps, size):
         counts, reached = done + 1 + np.arange(size), min(done + size, steps)

@@ -44,12 +44,13 @@ def init(vector: np.ndarray) -> Any:
 
 
 def step(
-    vector: Array, gradient: Array, state: Any, rate: Array, decay: Array, adam: Array
+    vector: Array, gradient: Array, state: Any, rate: Array, pace: Array, decay: Array, adam: Array
 ) -> tuple[Array, Any]:
-    """`adam` holds the two moments' decays, and the longest gradient."""
+    """`pace` multiplies each parameter's rate. `adam` holds the two moments' decays, and the
+    longest gradient."""
     gradient = optax.clip_by_global_norm(adam[2]).update(gradient, optax.EmptyState())[0]
     direction, state = optax.scale_by_adam(adam[0], adam[1]).update(gradient, state)
-    return vector - rate * (direction + decay * vector), state
+    return vector - rate * (pace * direction + decay * vector), state
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,11 @@ class Cosine:
     checks_made: int = 10
     adam: ClassVar = (0.95, 0.99, 5.0)  # The two moments' decays, and the longest gradient.
     patience: ClassVar = np.inf
+
+    @classmethod
+    def on_rows(cls, rate: float, rows: int) -> "Cosine":
+        """Many rows are slow to score and hard to overfit, so they are checked less often."""
+        return cls(rate, int(np.clip(10**5 // rows, 4, 10)))
 
     def rates(self, counts: np.ndarray, steps: int) -> np.ndarray:
         warm_up = np.minimum(counts / min(100, steps / 5), 1)

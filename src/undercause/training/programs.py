@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from threading import Lock
 from typing import Any, TypeVar
 
@@ -16,8 +16,10 @@ from undercause.forks import check_not_forked
 from undercause.nn.arrays import Array, to_device
 from undercause.training import optimiser
 
-# A fifth less time to compile, and the steps are as fast.
-CPU_OPTIONS = {"xla_backend_optimization_level": 1}
+# Each shortens the compilation, and leaves the steps as fast. The older emitters halve it.
+CPU_OPTIONS = {"xla_backend_optimization_level": 1, "xla_cpu_parallel_codegen_split_count": 1}
+if jax.__version_info__ < (0, 11):
+    CPU_OPTIONS["xla_cpu_use_fusion_emitters"] = False
 T = TypeVar("T")
 
 MOST_AT_ONCE = 16
@@ -62,6 +64,13 @@ def own_settings(*, x64: bool = False) -> Iterator[None]:
         yield
 
 
+@cache
+def jitted(function: Callable) -> Any:
+    """Call this when the function is needed, since asking for the back end starts JAX."""
+    options = CPU_OPTIONS if jax.default_backend() == "cpu" else None
+    return jax.jit(function, compiler_options=options)
+
+
 def signature(model: Any, arguments: tuple[Any, ...]) -> Any:
     leaves, structure = jax.tree.flatten((model, arguments))
     return structure, tuple(leaf.shape for leaf in leaves)
@@ -73,8 +82,7 @@ def run(model: Any, arguments: tuple[Any, ...], *, batched: bool = False) -> Any
     with _locks.setdefault(key, Lock()):
         if key not in _programs:
             advance = jax.vmap(partial(_advance, model)) if batched else partial(_advance, model)
-            options: Any = CPU_OPTIONS if jax.default_backend() == "cpu" else None
-            _programs[key] = jax.jit(advance).lower(*arguments).compile(options)
+            _programs[key] = jitted(advance).lower(*arguments).compile()
     return _programs[key](*arguments)
 
 

@@ -18,6 +18,7 @@ from undercause.training.settings import FitSettings
 
 ROUND = 4
 PEERS_MOST = 3
+TURNS = ("hinge", "linear", "hinge", "coupling", "none")  # Each family is a program to compile.
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,8 @@ def run_restarts(
     views = views or _views(prepared, settings, progress)
     setups = {family: Setup(family, prepared, view) for family, view in views.items()}
     rounds = Rounds(setups, recipe, settings, progress)
-    families = islice(cycle(views), settings.n_restarts or recipe.restarts)
+    turns = cycle(family for family in TURNS if family in views)
+    families, untried = islice(turns, settings.n_restarts or recipe.restarts), list(views)
     jobs: list[Job] = [(i, f, None) for i, f in enumerate(families)]
     results: dict[int, Restart | str] = {}
     for stage in range(1 + recipe.extra_rounds):
@@ -69,7 +71,8 @@ def run_restarts(
         search = ranked(prepared, recipe, list(results.values()))
         if len(search.restarts) > 1 and _settled(search):
             break
-        jobs = _next_round(search, settings, len(results))
+        untried = [family for family in untried if all(family != job[1] for job in jobs)]
+        jobs = _next_round(search, settings, untried, len(results), first=not stage)
         if not jobs:
             break
     return search
@@ -89,14 +92,20 @@ def _views(prepared: Prepared, settings: FitSettings, progress: Progress) -> dic
     return {"hinge": nonlinear, "linear": flat} | ({"coupling": nonlinear} if n > 1 else {})
 
 
-def _next_round(search: Search, settings: FitSettings, used: int) -> list[Job]:
-    """Train the best two for longer, and start others of the best family, as far as allowed."""
-    jobs: list[Job] = []
-    if settings.max_steps is None and len(search.restarts) > 1:
-        jobs += [(restart.number, restart.family, restart) for restart in search.restarts[:2]]
-    if settings.n_restarts is None:
-        jobs += [(used + extra, search.best.family, None) for extra in range(ROUND // 2)]
-    return jobs
+def _next_round(search: Search, settings: FitSettings, untried: list[str], used: int, first: bool) -> list[Job]:
+    """Train the best two for longer, and start others: of an `untried` family, or the best's.
+
+    The `first` such round does just one of these. Fits that differ in likelihood may only need more
+    steps, and fits that tie need rivals.
+    """
+    longer = settings.max_steps is None and len(search.restarts) > 1
+    others = settings.n_restarts is None
+    if first and longer and others:
+        others = ties(*search.restarts[:2])
+        longer = not others
+    jobs: list[Job] = [(own.number, own.family, own) for own in search.restarts[: 2 * longer]]
+    families = [*untried, *[search.best.family] * ROUND][: ROUND // 2 * others]
+    return jobs + [(used + i, family, None) for i, family in enumerate(families)]
 
 
 def distance(prepared: Prepared, recipe: Recipe, a: Restart, b: Restart) -> float:

@@ -13,7 +13,7 @@ from scipy.optimize import minimize
 from undercause.methods.suave.cost import Anchors, density_cost, mechanism_cost
 from undercause.methods.suave.moments import Moments
 from undercause.nn.arrays import Array
-from undercause.training.programs import own_settings
+from undercause.training.programs import jitted, own_settings
 
 SPARSE_STARTS, RANDOM_STARTS = 6, 10
 ROUGH_ROWS = 100  # Pretending to have no more rows than this smooths the cost for the search.
@@ -33,7 +33,6 @@ class Unmixing(NamedTuple):
     offset: np.ndarray
 
 
-@jax.jit
 @jax.value_and_grad
 def _mechanism_step(change: Array, matrix: Array, offset: Array, *problem: Any) -> Array:
     change = change.reshape(len(matrix), -1)
@@ -41,7 +40,6 @@ def _mechanism_step(change: Array, matrix: Array, offset: Array, *problem: Any) 
     return mechanism_cost(update @ matrix, update @ offset + change[:, -1], *problem)
 
 
-@jax.jit
 @jax.value_and_grad
 def _density_step(change: Array, mixing: Array, *problem: Any) -> Array:
     return density_cost(mixing + mixing @ change.reshape(mixing.shape), *problem)
@@ -53,7 +51,7 @@ def _descend(step: Callable[..., Any], free: np.ndarray, most: int, *arguments: 
         arguments = jax.device_put(arguments)
 
         def value_and_gradient(change: np.ndarray) -> tuple[float, np.ndarray]:
-            value, gradient = map(np.asarray, step(change, *arguments))
+            value, gradient = map(np.asarray, jitted(step)(change, *arguments))
             if not np.isfinite(value + gradient.sum()):
                 return 1e10, np.zeros_like(change)
             return float(value), gradient * free.ravel()

@@ -1,9 +1,10 @@
 """The objective under which TDRL's encoder trains."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import equinox as eqx
+import jax
 import numpy as np
 from jaxtyping import Float
 
@@ -108,9 +109,18 @@ class Likelihood(Module):
 class TemporalRecipe(Recipe):
     n_domains: int
     short_sequences: bool
+    restarts: int = 3
+    extra_rounds: int = 4
+
+    @property
+    def _pace_and_length(self) -> tuple[float, float]:
+        """Long steps carry the encoder out of poor optima sooner, but would only add noise to the
+        prior. Short sequences hold the encoder too loosely for them."""
+        return (1.0, 1.0) if self.short_sequences else (4.0, 0.6)
 
     def steps(self, windows: int, n_latents: int) -> int:
-        return usual_steps(windows, n_latents, 1 / 3)
+        steps = self._pace_and_length[1] * usual_steps(windows, n_latents, 1 / 3)
+        return max(int(round(steps, -2)), 400)
 
     def start(self, flow: Flow, task: Task, rng: np.random.Generator) -> Any:
         sample = task.rows.windows(spread(task.train, 4_000), task.lags)
@@ -122,12 +132,14 @@ class TemporalRecipe(Recipe):
     ) -> Run:
         held_out = task.rows.windows(task.validation, task.lags)
         rate = 3e-2 * min(1.0, 8 / task.rows.values.shape[1]) ** 0.8
+        ones, pace = jax.tree.map(np.ones_like, model), self._pace_and_length[0]
         return train(
             model,
             task,
             steps,
             rng,
-            schedule=Cosine(rate),
+            schedule=Cosine.on_rows(rate, len(task.train)),
+            pace=replace(ones, flow=jax.tree.map(lambda one: pace * one, ones.flow)),
             validate=lambda m: m.log_prob(held_out),
             tick=tick,
         )

@@ -189,8 +189,9 @@ def fit_prior(
     steps = int(np.clip(round(len(task.train) / 20, -2), 600, 3_000))
     steps = min(steps, settings.max_steps or steps)
     progress.plan("refitting on the graph", steps)
+    schedule = Cosine.on_rows(1e-2, len(task.train))
     try:
-        return train(start, task, steps, rng, schedule=Cosine(1e-2), tick=progress.tick).model
+        return train(start, task, steps, rng, schedule=schedule, tick=progress.tick).model
     except Diverged as error:
         raise FitError(
             f"The refit on the accepted edges diverged: {error}. Look for extreme outliers."
