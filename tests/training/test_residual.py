@@ -5,7 +5,8 @@ from scipy import stats
 import undercause as uc
 from undercause.observations.flow import StudentT
 from undercause.training.prepare import prepare
-from undercause.training.reduction import fit_residual, no_reduction
+from undercause.training.reduction import no_reduction
+from undercause.training.residual import fit_residual
 
 
 def test_the_noise_is_scipys_multivariate_t():

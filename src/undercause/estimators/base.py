@@ -27,13 +27,9 @@ from undercause.errors import FitWarning, InputError
 from undercause.estimators import arguments, cleaning, comparing, scenario, streaming
 from undercause.estimators.monitor import Monitor
 from undercause.files import destination, write_atomically
-from undercause.inference.domains import likeliest_domains
-from undercause.inference.regimes import likeliest_regimes
 from undercause.methods.base import Method
 from undercause.methods.fit import fit
 from undercause.model.fitted import Model
-from undercause.model.rollout import counterfactual
-from undercause.model.stream import Stream
 from undercause.report.summary import summary
 from undercause.report.words import call
 from undercause.storage.file import Saved, write_model
@@ -278,15 +274,7 @@ class Estimator(TransformerMixin, BaseEstimator, ABC):
         model = self._fitted()
         data, layout = gather(X, domains=domains, sequences=sequences, covariates=covariates)
         held = scenario.interventions(do, self._findings, len(data), layout.lengths)
-        block = (stream := Stream(model, data)).whole()
-        guessed = model.conditions(
-            block.guessing(likeliest_domains(stream)), likeliest_regimes(stream)
-        )
-        rows = block.rows._replace(domains=guessed)
-        _, change = counterfactual(model, rows, block.runs, self.graph_.adjacency, held)
-        result = model.observation.changed(data, rows.values, change)
-        result[block.runs < 0] = np.nan
-        return layout.restore(result)
+        return layout.restore(streaming.counterfactuals(model, self._findings, data, held))
 
     def adapt(self, X: Any, *, domain: Any, sequences: Any = None, covariates: Any = None) -> Self:
         """A new model that also knows `domain`, learned from `X`. This one is unchanged."""

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import softmax
 
 from undercause.data.container import Data
-from undercause.data.windows import Rows, first_rows
+from undercause.data.windows import Rows, first_rows, window_ends
 from undercause.diagnostics.findings import Findings
 from undercause.errors import InputError
 from undercause.estimators.scenario import complete, condition, covariates
@@ -15,9 +15,10 @@ from undercause.forecasting.blend import RUNS_FEWEST
 from undercause.inference.domains import log_likelihoods
 from undercause.inference.regimes import filtered
 from undercause.model.auxiliary import UNKNOWN
+from undercause.model.counterfactual import counterfactual
 from undercause.model.fitted import Model
 from undercause.model.naming import named
-from undercause.model.rollout import Forecast, counterfactual, lagged, regime_paths, roll_out
+from undercause.model.rollout import Forecast, lagged, regime_paths, roll_out, warn_if_clipped
 from undercause.model.stream import Block, Stream, Track
 from undercause.observations.state_space import MARGIN
 
@@ -106,7 +107,9 @@ def _intervened(
         first_rows(runs),
     )
     held = np.tile(np.pad(held, [(reach, 0), (0, 0)], constant_values=np.nan), (count, 1))
-    z, change = counterfactual(model, rows, runs, findings.graph.adjacency, held)
+    ends = window_ends(runs, model.lags)
+    z, change, _, clipped = counterfactual(model, rows, ends, findings.graph.adjacency, held)
+    warn_if_clipped(clipped)
     return (x + change.reshape(x.shape))[:, reach:], z.reshape(*x.shape[:2], -1)[:, reach:]
 
 

@@ -51,15 +51,13 @@ def interventions(
 ) -> np.ndarray:
     """Rows × latents, NaN where left alone. `lengths` are those of the rows' sequences."""
     names, verdicts = findings.graph.latents, findings.diagnosis.latents["verdict"]
-    held = np.full((rows, len(names)), np.nan)
-    if do is None:
-        return held
-    if not isinstance(do, Mapping):
+    columns = [np.full(1, np.nan)] * len(names)
+    if not isinstance(do, Mapping | None):
         raise InputError(f"do must map latents to values, as in {{{names[0]!r}: 1.5}}.")
-    for name, value in do.items():
+    for name, value in (do or {}).items():
         if name not in names:
             raise InputError(f"There is no latent {name!r} to hold. Choose from {listing(names)}.")
-        held[:, names.index(name)] = values = _values(name, value, rows, lengths)
+        columns[names.index(name)] = values = _values(name, value, rows, lengths)
         if verdicts[name] != "identified":
             message = (
                 f"{name!r} is not identified (its verdict is '{verdicts[name]}'), so holding it "
@@ -69,7 +67,7 @@ def interventions(
         if (np.abs(values) > FAR).any():
             message = f"{name!r} is held over {FAR:.0f} standard deviations out, far from any data."
             warnings.warn(message, FitWarning, stacklevel=3)
-    return held
+    return np.broadcast_to(np.column_stack(np.broadcast_arrays(*columns)), (rows, len(names)))
 
 
 def _values(name: str, value: Any, rows: int, lengths: tuple[int, ...]) -> np.ndarray:

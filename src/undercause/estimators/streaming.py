@@ -15,10 +15,12 @@ from undercause.diagnostics.findings import Findings
 from undercause.errors import DataWarning, InputError
 from undercause.estimators import arguments
 from undercause.inference.domains import Terms, likeliest_domains
-from undercause.inference.regimes import Filtered, filtered_blocks
+from undercause.inference.regimes import Filtered, filtered_blocks, likeliest_regimes
 from undercause.inference.smoothing import smoothed
+from undercause.model.counterfactual import counterfactual
 from undercause.model.faults import prediction_errors
 from undercause.model.fitted import Model
+from undercause.model.rollout import warn_if_clipped
 from undercause.model.stream import Block, Stream
 
 CHANNELS_NAMED = 3
@@ -49,6 +51,27 @@ def imputed(model: Model, data: Data) -> np.ndarray:
         if (holes := np.isnan(given)).any():
             values[own] = np.where(holes, model.observation.in_own_form(data, expected), given)
     return values
+
+
+def counterfactuals(model: Model, findings: Findings, data: Data, held: np.ndarray) -> np.ndarray:
+    """Each chunk's history holds the latents and shifts that the chunk before gave those rows."""
+    stream, result, last, clipped = Stream(model, data), np.empty(0), None, False
+    domains, regimes = likeliest_domains(stream), likeliest_regimes(stream)
+    for block in stream.blocks():
+        part, past = slice(block.start, block.own.stop), block.own.start - block.start
+        rows = block.rows._replace(domains=model.conditions(block.guessing(domains), regimes[part]))
+        own, shifts = np.where(block.runs[:, None] >= 0, held[part], np.nan), None
+        if last and past:
+            own[:past], shifts = last.latents[-past:], last.shifts[-past:]
+        last = counterfactual(model, rows, block.ends, findings.graph.adjacency, own, shifts)
+        given = data._take(np.arange(block.own.start, block.own.stop))
+        found = model.observation.changed(given, rows.values[past:], last.change[past:])
+        found[block.runs[past:] < 0] = np.nan
+        if not block.own.start:
+            result = _result(data, *found.shape[1:], dtype=found.dtype)
+        result[block.own], clipped = found, clipped or last.clipped
+    warn_if_clipped(clipped)
+    return result
 
 
 def decoded(model: Model, data: Data, z: Aligned) -> np.ndarray:

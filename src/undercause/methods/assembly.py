@@ -77,7 +77,11 @@ def assemble(name: str, found: Identified, prior: Prior, regimes: Regimes | None
         prepared.context,
         regimes,
     )
-    most = 5_000 if prepared.sensing.hidden else 20_000
+    most = (
+        5_000
+        if prepared.sensing.hidden
+        else np.clip(10**7 // prepared.exact.shape[1], 5_000, 20_000)
+    )
     noise = _filtered(raw, prepared, prepared.observed, spread(prepared.ends, most)).terms.noise
     scale = np.maximum(noise.std(axis=1, keepdims=True), 1e-6)
     return replace(raw, noise_centre=noise.mean(axis=1, keepdims=True), noise_scale=scale)

@@ -3,7 +3,7 @@
 Both work on standardised values, in NumPy, with the row as the last axis.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from undercause.data.alignment import Aligned, align_channels, in_own_columns
 from undercause.data.channels import Channels
 from undercause.data.container import Data
 from undercause.data.windows import Rows, Windows
+from undercause.model.recurrence import Recurrence
 from undercause.nn.arrays import Array
 
 Latents = Float[Array, "latent row"]
@@ -118,10 +119,11 @@ class Observation(Protocol):
         return np.broadcast_to(rows.values[..., None], (*rows.values.shape, count))
 
     def counterfactual(
-        self, rows: Rows, z: np.ndarray, moved: np.ndarray, steps: Sequence[np.ndarray], lags: int
-    ) -> Float[Array, "row channel"]:
-        """How `rows` change if the `moved` ones have the latents `z`, rows × latents, and all keep
-        their noise. `steps` are the rows with a full past, in groups that follow each other."""
+        self, recurrence: Recurrence, z: np.ndarray, moved: np.ndarray, shifts: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray, bool]:
+        """How the rows change if the `moved` ones have the latents `z`, rows × latents, and all
+        keep their noise. Also how each row's residual shifts, which for the first rows may be
+        given, and whether anything was clipped."""
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -1,4 +1,4 @@
-"""Run a model forwards: with new noise for a sample, or recorded noise for a counterfactual."""
+"""Run a model forwards, with new noise."""
 
 import warnings
 from dataclasses import dataclass
@@ -116,51 +116,6 @@ def warn_if_clipped(clipped: bool) -> None:
 def including(limits: np.ndarray, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The range, stretched to values `[step, variable, run]` outside it, so that nothing jumps."""
     return np.minimum(limits[0], start.min(axis=0)), np.maximum(limits[1], start.max(axis=0))
-
-
-def counterfactual(
-    model: Model, rows: Rows, runs: np.ndarray, adjacency: np.ndarray, held: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's latents, and the change in its standardised channels. `held` is rows × latents,
-    NaN if left alone.
-
-    Only descendants are computed anew, so all else stays exactly as recorded. The first rows of a
-    sequence have no past to infer their noise from; there, only the held latents move.
-    """
-    steps, held = _steps(model, runs), np.where((runs >= 0)[:, None], held, np.nan)
-    real = rows._replace(values=model.observation.encode(rows.values.T).T)
-    moved, z = ~np.isnan(held), real.values
-    other = real._replace(values=np.where(moved, held, z))
-    clipped = False
-    for ends in steps:
-        reached = _reached(moved[rows.history(ends, model.lags)], adjacency) & ~moved[ends]
-        if reached.any():
-            noise = model.prior.noise_and_log_prob(real.windows(ends, model.lags))[0]
-            drawn = model.prior.from_noise(other.windows(ends, model.lags), noise, held[ends].T)
-            within = np.clip(drawn, *including(model.latent_range, z[ends].T[None])).T
-            clipped |= bool((within != drawn.T)[reached].any())
-            other.values[ends] = np.where(reached, within, other.values[ends])
-            moved[ends] |= reached
-    warn_if_clipped(clipped)
-    z = other.values
-    return z, model.observation.counterfactual(rows, z, moved.any(axis=1), steps, model.lags)
-
-
-def _steps(model: Model, runs: np.ndarray) -> list[np.ndarray]:
-    """The rows with a full past, by their place in their run. Independent rows all go at once."""
-    rows = np.flatnonzero(runs >= 0)
-    places = np.arange(len(rows)) - np.searchsorted(runs[rows], runs[rows])
-    places *= model.prior.sequential
-    ordered = rows[np.argsort(places, kind="stable")]
-    return np.split(ordered, np.cumsum(np.bincount(places))[:-1])[model.lags :] if len(rows) else []
-
-
-def _reached(moved: np.ndarray, adjacency: np.ndarray) -> np.ndarray:
-    """Rows × latents: those with a parent that has `moved`, which is `[lag, row, latent]`."""
-    reached = (moved[1:] @ adjacency[1:]).any(axis=0)
-    while (more := (moved[0] | reached) @ adjacency[0] & ~reached).any():
-        reached |= more
-    return reached
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -69,7 +69,12 @@ def take_columns(table: Array, index: Array) -> Array:
 
 
 def fold(
-    step: Callable[[T, Any], T], carry: T, layers: Any, *, reverse: bool = False, cheap: bool = False
+    step: Callable[[T, Any], T],
+    carry: T,
+    layers: Any,
+    *,
+    reverse: bool = False,
+    cheap: bool = False,
 ) -> T:
     """Apply `step` for each layer along the leading axis of `layers`; JAX compiles it once.
 

@@ -1,6 +1,5 @@
 """Channels as an invertible function of the latents and of a residual that they do not explain."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,7 +12,8 @@ from undercause.data.windows import Rows, Windows
 from undercause.errors import InputError
 from undercause.model.fitted import over_steps
 from undercause.model.protocols import Encoded, Latents, Observation, Values
-from undercause.model.rollout import including, warn_if_clipped
+from undercause.model.recurrence import Recurrence
+from undercause.model.rollout import including
 from undercause.nn.arrays import Array
 from undercause.nn.flow import Flow
 from undercause.observations.reduction import Reduction
@@ -168,28 +168,28 @@ class FlowObservation(Observation):
         return over_steps(self.reduction.join, codes[reach:], residuals[reach:])
 
     def counterfactual(
-        self, rows: Rows, z: np.ndarray, moved: np.ndarray, steps: Sequence[np.ndarray], lags: int
-    ) -> np.ndarray:
+        self, recurrence: Recurrence, z: np.ndarray, moved: np.ndarray, shifts: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray, bool]:
+        (rows, _, lags), model = recurrence, self.residual
         code, residual = self.reduction.split(rows.values.T)
-        new_code, new_residual, touched = code.copy(), residual.copy(), moved.copy()
+        new_code, clipped = code.copy(), np.zeros(len(z), bool)
         new_code[:, moved] = self.flow.inverse(z[moved].T)
-        if self.residual is not None:
-            # The regression is linear, so the change in its inputs gives that in the residual.
-            moves = rows._replace(values=(new_code - code).T)
-            shifts = rows._replace(values=np.zeros(residual.T.shape))
-            clipped = False
-            for ends in steps:
-                shift = self.residual.response(
-                    *(p.windows(ends, lags).values for p in (moves, shifts))
-                )
-                before = residual[:, ends]
-                limits = including(self.residual_range, before[None])
-                new_residual[:, ends] = np.clip(before + shift, *limits)
-                clipped |= bool((new_residual[:, ends] != before + shift).any())
-                shifts.values[ends] = (new_residual[:, ends] - before).T
-                touched[ends] |= shift.any(axis=0)
-            warn_if_clipped(clipped)
-        change = np.zeros_like(rows.values)
-        rebuilt = self.reduction.join(new_code[:, touched], new_residual[:, touched])
+        before, shifts = shifts, np.zeros(residual.T.shape)
+        if before is not None:
+            shifts[: len(before)] = before
+        if model is not None:
+            moves = [rows._replace(values=own) for own in ((new_code - code).T, shifts)]
+
+            def step(ends: np.ndarray) -> np.ndarray:
+                """The regression is linear, so only the change in its inputs counts."""
+                own = residual[:, ends]
+                free = own + model.response(*(part.windows(ends, lags).values for part in moves))
+                within = np.clip(free, *including(self.residual_range, own[None]))
+                clipped[ends] = (within != free).any(axis=0)
+                return (within - own).T
+
+            recurrence.solve(step, shifts, moved | shifts.any(axis=1))
+        touched, change = moved | shifts.any(axis=1), np.zeros_like(rows.values)
+        rebuilt = self.reduction.join(new_code[:, touched], (residual + shifts.T)[:, touched])
         change[touched] = rebuilt.T - rows.values[touched]
-        return change
+        return change, shifts, bool(clipped.any())

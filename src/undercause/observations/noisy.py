@@ -1,6 +1,6 @@
 """Channels that are read with noise, as counts, or with cells missing."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,6 +9,7 @@ from undercause.data.channels import Channels
 from undercause.data.windows import Rows, Windows
 from undercause.model.fitted import over_steps
 from undercause.model.protocols import Encoded, Latents, Observation, Values
+from undercause.model.recurrence import Recurrence
 from undercause.nn.arrays import Array
 from undercause.observations.flow import FlowObservation
 from undercause.observations.state_space import Autoregression, StateSpace
@@ -99,11 +100,12 @@ class NoisyObservation(Observation):
         return self.space.sensors.sample(self.space.drive(states.mT), domains, rng).mT
 
     def counterfactual(
-        self, rows: Rows, z: np.ndarray, moved: np.ndarray, steps: Sequence[np.ndarray], lags: int
-    ) -> np.ndarray:
-        states = self._alone(rows.values.T).T
-        change = self.states.counterfactual(rows._replace(values=states), z, moved, steps, lags)
-        return self.space.expected(states + change) - self.space.expected(states)
+        self, recurrence: Recurrence, z: np.ndarray, moved: np.ndarray, shifts: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray, bool]:
+        states = self._alone(recurrence.rows.values.T).T
+        recurrence = recurrence._replace(rows=recurrence.rows._replace(values=states))
+        change, shifts, clipped = self.states.counterfactual(recurrence, z, moved, shifts)
+        return self.space.expected(states + change) - self.space.expected(states), shifts, clipped
 
 
 def _as_runs(windows: Windows, first_lag: int) -> Rows:

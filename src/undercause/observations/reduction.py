@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 from jaxtyping import Float
+from scipy.linalg import lapack, qr
 
-from undercause.nn.arrays import Array, Module, fixed
+from undercause.nn.arrays import Array, Module, fixed, namespace
 from undercause.nn.perceptron import Perceptron, perceptron
 
 Network = Callable[[Array], Array]
@@ -38,7 +40,7 @@ class Reduction(Protocol):
 class AdditiveCoupling(Module):
     """`a′ = a + e(b)`, then `b′ = b − g(a′)`, as in NICE (Dinh and others, 2015).
 
-    It is an autoencoder that preserves volume.
+    It is an autoencoder that preserves volume. Its networks may cover only the first rows of `b`.
     """
 
     encoder: Perceptron
@@ -47,14 +49,18 @@ class AdditiveCoupling(Module):
 
     def forward(self, a: Array, b: Array) -> tuple[Array, Array]:
         a = a + self._lift(b)
-        return a, b - fixed(self.unit) * self.decoder(a)
+        return a, b - self._bend(a, len(b))
 
     def inverse(self, a: Array, b: Array) -> tuple[Array, Array]:
-        b = b + fixed(self.unit) * self.decoder(a)
+        b = b + self._bend(a, len(b))
         return a - self._lift(b), b
 
     def _lift(self, b: Array) -> Array:
-        return 0.1 * self.encoder(b / fixed(self.unit))
+        return 0.1 * self.encoder(b[: len(self.decoder.output)] / fixed(self.unit))
+
+    def _bend(self, a: Array, directions: int) -> Array:
+        bend = fixed(self.unit) * self.decoder(a)
+        return namespace(a).pad(bend, [(0, directions - len(bend)), (0, 0)])
 
     @classmethod
     def start(cls, n: int, residual: np.ndarray, rng: np.random.Generator) -> "AdditiveCoupling":
@@ -81,6 +87,8 @@ class PrincipalAxes(Reduction):
     """Principal component analysis, `(s a, b) = R x`, and then the `coupling`, if any.
 
     The residual is never whitened: directions in which channels nearly coincide would blow up.
+    `rotation` may be only the first rows of `R`. Householder reflections then give the others, at
+    a cost that grows with the channels and not with their square.
     """
 
     rotation: Float[np.ndarray, "axis channel"]
@@ -93,7 +101,7 @@ class PrincipalAxes(Reduction):
 
     @property
     def n_residual(self) -> int:
-        return len(self.rotation) - len(self.spread)
+        return self.rotation.shape[1] - len(self.spread)
 
     def code(self, x: np.ndarray) -> np.ndarray:
         if self.coupling is None:
@@ -101,14 +109,35 @@ class PrincipalAxes(Reduction):
         return self.split(x)[0]
 
     def split(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        rotated = self.rotation @ x
+        rotated = self._turned(x)
         a, b = rotated[: len(self.spread)] / self.spread, rotated[len(self.spread) :]
         return (a, b) if self.coupling is None else self.coupling.forward(a, b)
 
     def join(self, code: np.ndarray, residual: np.ndarray | None = None) -> np.ndarray:
+        if residual is None and self.coupling is None:
+            return self.rotation[: len(code)].T @ (code * self.spread)
         b = np.zeros((self.n_residual, code.shape[1])) if residual is None else residual
         a, b = (code, b) if self.coupling is None else self.coupling.inverse(code, b)
-        return self.rotation.T @ np.concatenate([a * self.spread, b])
+        return self._turned(np.concatenate([a * self.spread, b]), back=True)
+
+    @cached_property
+    def _reflections(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """LAPACK's two arrays, and the sign that they give each axis."""
+        (vectors, factors), triangle = qr(self.rotation.T, mode="raw")
+        signs = np.ones((len(vectors), 1))
+        signs[: len(factors), 0] = np.sign(triangle.diagonal())
+        return vectors, factors, signs
+
+    def _turned(self, x: np.ndarray, back: bool = False) -> np.ndarray:
+        if len(self.rotation) == len(x):
+            return (self.rotation.T if back else self.rotation) @ x
+        if not x.size:
+            return x
+        *reflections, signs = self._reflections
+        room = 64 * (x.shape[1] + 65)
+        if back:
+            return lapack.dormqr("L", "N", *reflections, signs * x, room)[0]
+        return signs * lapack.dormqr("L", "T", *reflections, x, room)[0]
 
 
 @dataclass(frozen=True)

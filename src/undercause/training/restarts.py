@@ -92,7 +92,9 @@ def _views(prepared: Prepared, settings: FitSettings, progress: Progress) -> dic
     return {"hinge": nonlinear, "linear": flat} | ({"coupling": nonlinear} if n > 1 else {})
 
 
-def _next_round(search: Search, settings: FitSettings, untried: list[str], used: int, first: bool) -> list[Job]:
+def _next_round(
+    search: Search, settings: FitSettings, untried: list[str], used: int, first: bool
+) -> list[Job]:
     """Train the best two for longer, and start others: of an `untried` family, or the best's.
 
     The `first` such round does just one of these. Fits that differ in likelihood may only need more

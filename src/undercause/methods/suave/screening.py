@@ -1,16 +1,14 @@
 """What a control shows of the channels, before any encoder: changed sensors, and where to look."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy.linalg import null_space
 
 from undercause.data.windows import spread
 from undercause.methods.suave.interventions import Contrasts, Targets, read_outs
 from undercause.methods.suave.moments import Moments, domain_moments
-from undercause.observations.reduction import PrincipalAxes, Shear
+from undercause.observations.reduction import PrincipalAxes
 from undercause.training.prepare import Prepared
-from undercause.training.reduction import PCA_ROWS, principal_axes, rank_of
+from undercause.training.reduction import PCA_ROWS, axes_that_read, principal_axes, rank_of
 
 AXES_MOST, ROWS_PER_AXIS = 48, 20
 LEFT = 0.1
@@ -75,10 +73,4 @@ def discriminant_axes(prepared: Prepared, control: int, conditions: np.ndarray) 
         clear = read_outs(own, design)[: design.hits.shape[1]] @ own.whitener @ clear
     rest = null_space(clear) if len(clear) else np.eye(width)
     loudest = np.linalg.svd(np.linalg.solve(contrasts.whitener, rest))[2][: n - len(clear)] @ rest.T
-    read = np.vstack([clear, loudest]) @ contrasts.whitener @ leading
-    rotation = np.linalg.svd(read)[2]
-    power, axes = np.linalg.eigh(np.atleast_2d(np.cov(rotation[:n] @ x)))
-    rotation[:n] = axes.T @ rotation[:n]
-    skew = PrincipalAxes(rotation, np.sqrt(power)[:, None])
-    code, residual = skew.split(x)
-    return replace(skew, coupling=Shear(np.linalg.lstsq(code.T, residual.T)[0].T))
+    return axes_that_read(np.vstack([clear, loudest]) @ contrasts.whitener @ leading, x)

@@ -13,11 +13,11 @@ from undercause.methods.tdrl.linear import (
     independent_axes,
     linear_innovations,
 )
-from undercause.observations.reduction import PrincipalAxes, Shear
+from undercause.observations.reduction import PrincipalAxes
 from undercause.training.halves import with_halves
 from undercause.training.prepare import Choice, Prepared
 from undercause.training.progress import Progress
-from undercause.training.reduction import principal_axes, rank_of, view_through
+from undercause.training.reduction import axes_that_read, principal_axes, rank_of, view_through
 from undercause.training.restarts import Search, run_restarts
 from undercause.training.settings import FitSettings
 
@@ -66,9 +66,4 @@ def _source_axes(prepared: Prepared, width: int, rng: np.random.Generator) -> Pr
     start[:n, :n] = independent_axes(codes[:n], rng.normal(size=(n, n)))
     unmixing = independent_axes(codes, start)
     kept = metrics.match((start[:n] @ codes).T, (unmixing @ codes).T, "pearson")[0]
-    rotation = np.linalg.svd(unmixing[kept] @ (wide.rotation[:width] / wide.spread))[2]
-    power, axes = np.linalg.eigh(np.atleast_2d(np.cov(rotation[:n] @ x)))
-    rotation[:n] = axes.T @ rotation[:n]
-    skew = PrincipalAxes(rotation, np.sqrt(power)[:, None])
-    code, residual = skew.split(x)
-    return replace(skew, coupling=Shear(np.linalg.lstsq(code.T, residual.T)[0].T))
+    return axes_that_read(unmixing[kept] @ (wide.rotation[:width] / wide.spread), x)
