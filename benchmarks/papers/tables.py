@@ -48,6 +48,12 @@ TABLES = {
         (
             Row("fixed", Problem("fixed"), {"score": "0.959"}),
             Row("changing", Problem("changing"), {"score": "0.947"}),
+            Row(
+                "changing-two-weights",
+                Problem("changing", {"changing_weights": "two"}),
+                {"score": "0.947"},
+                in_quick_runs=False,
+            ),
             Row("modular", Problem("modular"), {"score": "0.993"}),
         ),
         TDRL_METHODS,

@@ -34,3 +34,15 @@ def test_regression_on_the_true_latents_finds_the_stated_graph():
 def test_bad_requests_are_named(name, options, message):
     with pytest.raises(uc.InputError, match=message):
         simulate(name, **options)
+
+
+def test_the_authors_changing_problem_redraws_two_weights():
+    options = {"n_windows": 4_000, "n_domains": 4, "changing_weights": "two"}
+    truth = simulate("changing", random_state=0, **options)
+    z = truth.latents.reshape(4, -1, 3, 8)
+    slopes = np.array([np.linalg.lstsq(own[:, 0], own[:, 2])[0] for own in z])
+    varying = np.argsort(-slopes.std(axis=0), axis=None)[:2]
+    assert {divmod(int(place), 8) for place in varying} == {(1, 2), (3, 4)}
+    assert [i for i, role in enumerate(truth.roles) if role == "changing"] == [2, 4]
+    with pytest.raises(uc.InputError, match="'lag' or 'two'"):
+        simulate("changing", changing_weights="three")
