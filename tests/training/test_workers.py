@@ -287,3 +287,26 @@ def test_a_lost_scheduler_gets_a_plain_message(x, tmp_path):
     assert process.returncode == 1
     assert b"error: Lost the Dask scheduler" in seen
     assert b"Traceback" not in seen
+
+
+def test_the_bar_moves_while_workers_are_still_training(tmp_path):
+    heard = []
+
+    def half_then_wait(folder, job, tick):
+        tick(1_000)
+        deadline = time.monotonic() + 60
+        while not (folder / "heard").exists():
+            assert time.monotonic() < deadline
+            time.sleep(0.02)
+        tick(1_000)
+        return {"job": np.array(job)}
+
+    def tick(steps):
+        heard.append(steps)
+        if sum(heard):
+            (tmp_path / "heard").touch()
+
+    with Progress(False) as progress:
+        progress.tick = tick
+        Workers(tmp_path, 2, progress).run(half_then_wait, [0, 1], 2_000, "training")
+    assert sum(heard) == 4_000

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import islice
 from multiprocessing.util import Finalize
 from tempfile import TemporaryDirectory
@@ -23,7 +23,7 @@ from threadpoolctl import threadpool_limits
 from undercause.errors import FitError
 from undercause.forks import check_not_forked
 from undercause.training.programs import in_step
-from undercause.training.progress import Progress, Tick
+from undercause.training.progress import Progress, Tally, Tick, relayed
 from undercause.training.resume import Arrays, current_cache
 
 Work = Callable[[Any, Any, Tick], Arrays]
@@ -68,31 +68,33 @@ class Workers:
         if not jobs:
             return
         if isinstance(backend, BACKENDS.get("dask", ())) and self.n_jobs != 1:
-            elsewhere = self._on_cluster(backend.client, work, jobs)
+            for finished in self._on_cluster(backend.client, work, jobs):
+                tick(steps)
+                yield finished
         elif jax.default_backend() != "cpu":
             yield from in_step(lambda job: work(self.shared, job, tick), jobs)
-            return
         elif self._cores > 1 and len(jobs) > 1 and steps * len(jobs) >= FEWEST_STEPS:
-            elsewhere = self._in_processes(work, jobs)
+            with relayed(tick, max(jobs) + 1, _programs().name) as tally:
+                yield from self._in_processes(work, jobs, tally)
         else:
             yield from ((place, work(self.shared, job, tick)) for place, job in jobs.items())
-            return
-        for finished in elsewhere:
-            tick(steps)
-            yield finished
 
     @property
     def _cores(self) -> int:
         return joblib.effective_n_jobs(self.n_jobs)
 
-    def _in_processes(self, work: Work, jobs: dict[int, Any]) -> Iterator[tuple[int, Arrays]]:
+    def _in_processes(
+        self, work: Work, jobs: dict[int, Any], tally: Tally
+    ) -> Iterator[tuple[int, Arrays]]:
         """Processes, since within one JAX runs a device's programs in turn."""
         owner = _Owner.here()
         options = {"return_as": "generator_unordered", "batch_size": 1, "max_nbytes": None}
         if not get_active_backend()[0].supports_return_generator:
             options = {}
         return joblib.Parallel(self._cores, **options)(
-            joblib.delayed(_in_worker)(owner, _programs().name, work, self.shared, place, job)
+            joblib.delayed(_in_worker)(
+                owner, _programs().name, work, self.shared, place, job, partial(tally.add, place)
+            )
             for place, job in jobs.items()
         )
 
@@ -165,12 +167,12 @@ class _Parcel:
             return self
         owner, work, place, job = self.content
         owner.configure()
-        return _perform(work, shared.content, place, job)
+        return _perform(work, shared.content, place, job, lambda steps: None)
 
 
-def _perform(work: Work, shared: Any, place: int, job: Any) -> tuple[int, Arrays]:
+def _perform(work: Work, shared: Any, place: int, job: Any, tick: Tick) -> tuple[int, Arrays]:
     with threadpool_limits(1):
-        return place, work(shared, job, lambda steps: None)
+        return place, work(shared, job, tick)
 
 
 @cache
