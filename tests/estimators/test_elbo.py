@@ -1,5 +1,7 @@
 """`method="elbo"`: the papers' objectives against oracles, and the whole interface on top."""
 
+import dataclasses
+
 import jax
 import numpy as np
 import pytest
@@ -110,7 +112,7 @@ def test_suave_keeps_its_order_and_claims_nothing(triangular, tmp_path):
 def test_training_stops_after_epochs_without_gain(cells, monkeypatch):
     prepared, rng = prepare(cells.data, 0), np.random.default_rng(0)
     task = Task(prepared.rows, prepared.split.train[:999], prepared.split.validation, 0, draws=3)
-    paper = papers.suave_paper(3)
+    paper = dataclasses.replace(papers.suave_paper(3), patience=10)
     bound = papers.suave_elbo(3, np.ones(30), paper, task.rows, 0.01, rng)
     scores = iter([1.0, 3.0, *[2.0] * 99])
     monkeypatch.setattr(papers, "on_held_out", lambda *_: np.array([next(scores)]))

@@ -30,6 +30,7 @@ from undercause.training.sensors import filled
 from undercause.training.settings import FitSettings
 
 LONGEST_EPOCH = 1_000  # steps
+PATIENCE_MOST = 10  # epochs
 SCALING_ROWS = 50_000
 
 
@@ -84,7 +85,8 @@ class Baseline(TransformerMixin, BaseEstimator, ABC):
         """Find the latents. `y` is ignored, and so are covariates by all but LEAP and GCL."""
         n, name = arguments.count("n_latents", self.n_latents, 1), type(self).__name__
         small = arguments.choice("networks", self.networks, ("tdrl", "suave")) == "suave"
-        paper = replace(papers.suave_paper(n) if small else papers.TDRL, longest=LONGEST_EPOCH)
+        paper = papers.suave_paper(n) if small else papers.TDRL
+        paper = replace(paper, longest=LONGEST_EPOCH, patience=min(paper.patience, PATIENCE_MOST))
         steps = arguments.count_or_auto("max_steps", self.max_steps, 1)
         rng = np.random.default_rng(arguments.seed(self.random_state))
         data, _ = gather(X, domains=domains, sequences=sequences, covariates=covariates)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from undercause.nn.arrays import Array, Module, namespace
-from undercause.nn.perceptron import LEAK, Dense, dense
+from undercause.nn.perceptron import LEAK, Dense, dense, leaky_slope
 
 SIDE = 64
 FILTERS = (32, 32, 32, 64, 64)  # At 64, 32, 16, 8 and 4 pixels.
@@ -54,7 +54,7 @@ class Norm(Module):
         xp, axes = namespace(x), tuple(range(1, x.ndim))
         x = x - x.mean(axis=axes, keepdims=True)
         x = x * (self.scale / xp.sqrt((x * x).mean(axis=axes, keepdims=True) + 1e-5)) + self.shift
-        return xp.where(x > 0, x, LEAK * x)
+        return x * leaky_slope(x, LEAK)
 
 
 class ConvEncoder(Module):

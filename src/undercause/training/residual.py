@@ -55,9 +55,9 @@ def _regression(
     history = prepared.rows.history(ends, prepared.lags)
     rows, places = np.unique(history, return_inverse=True)  # Windows share rows.
     code, residual = reduction.split(prepared.rows.values[rows].T)
-    steps = [part[:, places].swapaxes(0, 1) for part in (code, residual[:PREDICTORS_MOST])]
+    codes, leading = (part[:, places].swapaxes(0, 1) for part in (code, residual[:PREDICTORS_MOST]))
     covariates = prepared.rows._replace(values=prepared.rows.covariates)
-    x = predictors(*steps, covariates.windows(ends, prepared.lags).covariates)
+    x = predictors(codes, leading, covariates.windows(ends, prepared.lags).covariates)
     y, carry = residual[:, places[0]], np.zeros((len(residual), 1))
     if prepared.lags:
         before = residual[:, places[1]]

@@ -20,7 +20,7 @@ VALIDATED_CELLS = 2**18
 ONE_UNIT = 10
 # The posterior's weights are scaled by this, so they learn slowly. A posterior that is nearly
 # factorised favours latents that move the channels in unlike directions; a free one favours none.
-POSTERIOR_PACE = 0.02
+POSTERIOR_PACE = 0.0025
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ TDRL = Paper((128,) * 3, (128,) * 2, 2e-3, 1e-4, 64, 50, 5, (0.02, 0.06))
 
 def suave_paper(n_latents: int) -> Paper:
     hidden = (30 if n_latents < 5 else max(40, 4 * n_latents),) * 2
-    return Paper(hidden, hidden, 1e-3, 0.0, 128, 50, 10, (0.005,) * 4)
+    return Paper(hidden, hidden, 1e-3, 0.0, 128, 400, 400, (0.005,) * 4)
 
 
 def units_of(prepared: Prepared) -> np.ndarray:
