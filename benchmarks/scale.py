@@ -1,4 +1,4 @@
-"""What a very long recording costs, in memory and in time."""
+"""What a very long or wide recording costs, in memory and in time."""
 
 import multiprocessing
 import re
@@ -48,6 +48,24 @@ def rows(seed: int, sizes: tuple[int, ...] = SIZES, **settings: Any) -> dict[str
         figures[f"mcc_{size}"] = uc.metrics.mcc(truth.latents[:SAMPLE_ROWS], found)
     seconds = np.array([figures[f"seconds_{size}"] for size in sizes])
     return figures | {"worst_ratio": (seconds[1:] / seconds[:-1]).max()}
+
+
+def channels(
+    seed: int, widths: tuple[int, int] = (400, 4_000), n_rows: int = 20_000, **settings: Any
+) -> dict[str, float]:
+    """The time of a fit as the channels grow tenfold, after one that compiles."""
+    truth = uc.datasets.simulate(
+        "trajectories", random_state=seed, n_sequences=n_rows // STEPS, n_steps=STEPS
+    )
+    rng, figures = np.random.default_rng([seed, 1]), {}
+    for name, width in (("narrow", widths[0]), ("narrow", widths[0]), ("wide", widths[1])):
+        x = truth.data.values @ rng.normal(size=(LATENTS, width))
+        x += SENSOR_NOISE * x.std(axis=0) * rng.standard_normal(x.shape)
+        data = uc.Data(x, sequences=truth.data.sequences)
+        model = uc.TDRL(LATENTS, random_state=seed, **settings)
+        figures[f"seconds_{name}"] = timed_fit(model, data)
+        figures[f"mcc_{name}"] = uc.metrics.mcc(truth.latents, model.transform(data))
+    return figures
 
 
 def _record(path: Path, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:

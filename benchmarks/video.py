@@ -1,25 +1,16 @@
 """Recovery from pixels, and what the domain vectors say of the physics."""
 
-import time
-from dataclasses import replace
 from typing import Any
 
-import equinox as eqx
 import numpy as np
 from scipy.stats import spearmanr
 
 import undercause as uc
 from benchmarks.common import timed_fit
-from undercause.data.pixels import FrameRows, pixels_of
-from undercause.data.windows import Rows, Windows
 from undercause.datasets.video import TARGETS
-from undercause.nn.convolutions import SIDE, conv_decoder, conv_encoder
-from undercause.observations.video import FrameCoder
-from undercause.training.loop import Task, train
-from undercause.training.optimiser import Cosine
 
 FEW_EPISODES = 150  # frames
-CONVOLUTION_STEPS, ELBO_STEPS = 300, 30
+ELBO_STEPS = 30
 
 
 def _recovery(model: Any, truth: Any) -> dict[str, Any]:
@@ -81,27 +72,3 @@ def elbo(seed: int) -> dict[str, Any]:
         found = _recovery(model, truth) | {"bound": model.restarts_["held_out"].iloc[0]}
         figures |= {f"{name}_{steps}": found[name] for name in ("mcc", "rebuilt", "bound")}
     return figures | {"seconds": found["seconds"]}
-
-
-class _Convolutional(eqx.Module):
-    encoder: Any
-    decoder: Any
-
-    def score(self, windows: Windows) -> Any:
-        return -((self.decoder(self.encoder(windows.values[0])) - windows.values[0]) ** 2).sum(0)
-
-
-def convolutional(seed: int) -> dict[str, Any]:
-    """The other reduction that was tried: the paper's convolutions as a plain autoencoder."""
-    truth, rng = uc.datasets.simulate("cartpole", random_state=seed), np.random.default_rng(seed)
-    start, video, rows = time.perf_counter(), truth.data.values, np.arange(len(truth.data))
-    pixels = pixels_of(video, rows[::10], (SIDE, SIDE))
-    table = Rows(FrameRows(video, pixels), np.empty((len(rows), 0)), 0 * rows)
-    task = replace(Task(table, rows[rows % 400 > 0], rows[::400], lags=0), batch=16)
-    networks = _Convolutional(conv_encoder(3, 2, rng), conv_decoder(2, 3, rng))
-    found = train(networks, task, CONVOLUTION_STEPS, rng, schedule=Cosine(3e-3), decay=0.0).model
-    frames = FrameCoder(pixels, None, found.encoder, found.decoder, 2)
-    codes = frames.table(truth.data)
-    z = uc.TDRL(2, random_state=seed, verbose=False).fit_transform(codes)
-    figures = {"mcc": uc.metrics.mcc(truth.latents, z), "seconds": time.perf_counter() - start}
-    return figures | _rebuilt(truth, frames.decode(codes.values[::40]))

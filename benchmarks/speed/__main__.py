@@ -43,7 +43,8 @@ def main(seed: int, fresh: bool, plot: Path) -> None:
             )
         ax.axhline(GOAL, color="grey", linewidth=0.6, linestyle=":")
         ax.set(xscale="log", xlabel="seconds on one core", title=problem, ylim=(0.3, 1.02))
-        table = pd.DataFrame(found).T[["mcc", "to_goal", "seconds", "false_edges"]].astype(float)
+        columns = ["mcc", "linear_mcc", "to_goal", "seconds", "false_edges"]
+        table = pd.DataFrame(found).T[columns].astype(float)
         click.echo(f"{problem}\n{table.round(3).to_string(na_rep='')}")
         click.echo(
             f"A step takes {step['step_ms']:.2f} ms, and its products run at {step['share']:.0%} "

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.decomposition import FastICA
 
 import undercause as uc
-from benchmarks.speed.watching import SCORED_ROWS, false_share
+from benchmarks.speed.watching import SCORED_ROWS, false_share, up_to_a_linear_map
 
 CEBRA_ITERATIONS, CEBRA_CHECKS = 10_000, 10
 PCMCI_LEVEL = 0.01
@@ -39,6 +39,7 @@ def fastica_then_pcmci(truth: Any, seed: int, residuals: bool) -> dict[str, Any]
         "curve": [(unmixed, mcc), (seconds, mcc)],
         "seconds": seconds,
         "mcc": mcc,
+        "linear_mcc": up_to_a_linear_map(truth.latents, z),
         "false_edges": false_share(truth, z, (links == "-->").transpose(2, 0, 1)),
     }
 
@@ -72,5 +73,6 @@ def cebra_time(truth: Any, seed: int) -> dict[str, Any]:
     start = time.perf_counter()
     model.fit(x, callback=note, callback_frequency=CEBRA_ITERATIONS // CEBRA_CHECKS)
     seconds = time.perf_counter() - start - paused
-    curve.append((seconds, uc.metrics.mcc(truth.latents, model.transform(x))))
-    return {"curve": curve, "seconds": seconds, "mcc": curve[-1][1]}
+    curve.append((seconds, uc.metrics.mcc(truth.latents, z := model.transform(x))))
+    linear = up_to_a_linear_map(truth.latents, z)
+    return {"curve": curve, "seconds": seconds, "mcc": curve[-1][1], "linear_mcc": linear}

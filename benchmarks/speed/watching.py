@@ -6,6 +6,7 @@ from typing import Any
 from unittest import mock
 
 import numpy as np
+from sklearn.linear_model import LinearRegression
 
 import undercause as uc
 from undercause.data.windows import spread
@@ -47,6 +48,7 @@ def watched_fit(truth: Any, seed: int, method: str = "likelihood") -> dict[str, 
         "curve": curve,
         "seconds": seconds,
         "mcc": curve[-1][1],
+        "linear_mcc": up_to_a_linear_map(truth.latents, z),
         "to_goal": next((when for when, mcc in curve if mcc >= GOAL), None),
         "false_edges": false_share(truth, z, model.graph_.adjacency),
     }
@@ -56,6 +58,13 @@ def _latents(candidate: Any, x: np.ndarray, n: int) -> np.ndarray:
     if isinstance(candidate, Elbo):
         return candidate.posterior.network(x)[:n].T
     return candidate.flow.forward(x)[0].T
+
+
+def up_to_a_linear_map(latents: np.ndarray, z: np.ndarray) -> float:
+    """The MCC on the later half of the rows, after a map that the truth fits on the earlier."""
+    half = len(z) // 2
+    mapped = LinearRegression().fit(z[:half], latents[:half]).predict(z[half:])
+    return uc.metrics.mcc(latents[half:], mapped)
 
 
 def false_share(truth: Any, z: np.ndarray, adjacency: np.ndarray) -> float:

@@ -96,12 +96,12 @@ SIMULATED = {
     | {"rank_correlation in_order_15 in_order_55": SHARE, "pole_contrast placed_15 placed_55": ANY},
     "cartpole-elbo": TIMED
     | {"mcc_1 mcc_2": SHARE, "rebuilt_1 rebuilt_2": AT_MOST_ONE, "bound_1 bound_2": ANY},
-    "cartpole-convolutional": TIMED | {"mcc": SHARE, "rebuilt": AT_MOST_ONE, "pole_contrast": ANY},
     "scale-memory": {
         "read_seconds fit_seconds transform_seconds own_peak_mb file_mb": POSITIVE,
         "mcc": SHARE,
     },
     "scale-rows": {"seconds_1000 seconds_1100 worst_ratio": POSITIVE, "mcc_1000 mcc_1100": SHARE},
+    "scale-channels": {"seconds_narrow seconds_wide": POSITIVE, "mcc_narrow mcc_wide": SHARE},
     "scale-cores": {"one_core two_cores ratio": POSITIVE},
     "scale-latents": {"mcc_8 mcc_32": SHARE, "seconds_8 seconds_32 ratio": POSITIVE},
     "use-intervals-effects": TIMED | {"coverage_90": SHARE, "effect_correlation": SIGNED},
@@ -141,6 +141,7 @@ ARGUMENTS = {
     "null-400": {"fits": 2},
     "noisy-trees": {"n_latents": 2},
     "scale-noisy": {"sizes": ((4, 8),)},
+    "scale-channels": {"widths": (8, 20)},
     "scale-rows": {"sizes": (1_000, 1_100)},
 }
 OTHER_SIZES = {
@@ -174,7 +175,6 @@ def small(monkeypatch):
             return whole(self.set_params(n_jobs=1, **quick), *arguments, **side)
 
         monkeypatch.setattr(estimator, "fit", fit)
-    monkeypatch.setattr(video, "CONVOLUTION_STEPS", 1)
     monkeypatch.setattr(video, "ELBO_STEPS", 2)
     for module in (imperfect, noisy):
         monkeypatch.setattr(
@@ -246,7 +246,7 @@ def marked(names):
         "walking-agreement",
         "walking-likelihood",
     )
-    lengthy += ("cartpole-elbo", "cartpole-convolutional", "scale-latents", "scale-memory")
+    lengthy += ("cartpole-elbo", "scale-latents", "scale-memory")
     return [pytest.param(name, marks=[pytest.mark.lengthy] * (name in lengthy)) for name in names]
 
 

@@ -1,0 +1,1 @@
+"""The committed results, and the tables in the docs that are made from them."""

@@ -1,0 +1,47 @@
+"""The results file: a line of JSON for each problem and seed, with the commit that gave it."""
+
+import json
+import subprocess
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from undercause.files import write_atomically
+
+ROOT = Path(__file__).parents[2]
+FILE = ROOT / "benchmarks" / "results.jsonl"
+
+
+class Entry(NamedTuple):
+    """`source` is git's name for the content of `src/`, which a change to the docs leaves alone."""
+
+    problem: str
+    seed: int
+    commit: str
+    source: str
+    figures: dict[str, Any]
+
+
+Ledger = dict[tuple[str, int], Entry]
+
+
+def read() -> Ledger:
+    entries = [Entry(**json.loads(line)) for line in FILE.read_text().splitlines()]
+    return {(entry.problem, entry.seed): entry for entry in entries}
+
+
+def add(entry: Entry) -> None:
+    """It replaces an earlier result of that problem and seed."""
+    entries = read() | {(entry.problem, entry.seed): entry}
+    lines = [json.dumps(entries[key]._asdict(), default=float) + "\n" for key in sorted(entries)]
+    write_atomically(FILE, "".join(lines).encode())
+
+
+def checked_out() -> tuple[str, str]:
+    """The commit and the source that a result would come from."""
+    if _git("status", "--porcelain", "src", "benchmarks/*.py"):
+        raise SystemExit("Commit the code first, so that each result can name its commit.")
+    return _git("rev-parse", "--short", "HEAD"), _git("rev-parse", "--short", "HEAD:src")
+
+
+def _git(*arguments: str) -> str:
+    return subprocess.check_output(["git", *arguments], cwd=ROOT, text=True).strip()
