@@ -63,7 +63,7 @@ PROBLEMS: dict[str, Callable[[int], dict[str, float]]] = {
     "trees-10-domains": partial(recovery.trees, 3, "paper", "none", n_domains=10),
     "blob": video.blob,
     **{f"cartpole-{v}": partial(video.cartpole, v) for v in ("gravity", "mass", "noise")},
-    "cartpole-elbo": video.elbo,
+    "convolutional-elbo": video.elbo,
     "scale-memory": scale.memory,
     "scale-rows": scale.rows,
     "scale-channels": scale.channels,

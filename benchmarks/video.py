@@ -10,7 +10,6 @@ from benchmarks.common import timed_fit
 from undercause.datasets.video import TARGETS
 
 FEW_EPISODES = 150  # frames
-ELBO_STEPS = 30
 
 
 def _recovery(model: Any, truth: Any) -> dict[str, Any]:
@@ -64,11 +63,7 @@ def cartpole(vary: str, seed: int) -> dict[str, Any]:
 
 
 def elbo(seed: int) -> dict[str, Any]:
-    """The paper's networks after one step and after a short run, on a tenth of the frames."""
-    truth = uc.datasets.simulate("cartpole", random_state=seed, n_frames=400)
-    figures = {}
-    for steps in (1, ELBO_STEPS):
-        model = uc.TDRL(8, method="elbo", max_steps=steps, random_state=seed)
-        found = _recovery(model, truth) | {"bound": model.restarts_["held_out"].iloc[0]}
-        figures |= {f"{name}_{steps}": found[name] for name in ("mcc", "rebuilt", "bound")}
-    return figures | {"seconds": found["seconds"]}
+    """The paper's convolutional networks and its 8 latents, of which the best two are scored.
+    It takes many hours on a CPU."""
+    truth = uc.datasets.simulate("cartpole", random_state=seed)
+    return _recovery(uc.TDRL(8, method="elbo", random_state=seed), truth)

@@ -31,7 +31,6 @@ from benchmarks import (
     trust,
     trust_problems,
     use,
-    video,
 )
 from benchmarks.peers import sobi
 from benchmarks.problems import PROBLEMS
@@ -94,8 +93,7 @@ SIMULATED = {
     "blob": FRAMES,
     "cartpole-gravity": FRAMES
     | {"rank_correlation in_order_15 in_order_55": SHARE, "pole_contrast placed_15 placed_55": ANY},
-    "cartpole-elbo": TIMED
-    | {"mcc_1 mcc_2": SHARE, "rebuilt_1 rebuilt_2": AT_MOST_ONE, "bound_1 bound_2": ANY},
+    "convolutional-elbo": FRAMES | {"identified": (0, 8)},
     "scale-memory": {
         "read_seconds fit_seconds transform_seconds own_peak_mb file_mb": POSITIVE,
         "mcc": SHARE,
@@ -175,7 +173,6 @@ def small(monkeypatch):
             return whole(self.set_params(n_jobs=1, **quick), *arguments, **side)
 
         monkeypatch.setattr(estimator, "fit", fit)
-    monkeypatch.setattr(video, "ELBO_STEPS", 2)
     for module in (imperfect, noisy):
         monkeypatch.setattr(
             module,
@@ -246,7 +243,7 @@ def marked(names):
         "walking-agreement",
         "walking-likelihood",
     )
-    lengthy += ("cartpole-elbo", "scale-latents", "scale-memory")
+    lengthy += ("convolutional-elbo", "scale-latents", "scale-memory")
     return [pytest.param(name, marks=[pytest.mark.lengthy] * (name in lengthy)) for name in names]
 
 
@@ -261,7 +258,7 @@ def test_every_function_behind_a_problem_is_run_here():
 
 @pytest.mark.parametrize("name", marked(SIMULATED))
 def test_a_simulated_problem_gives_its_figures(name, small, monkeypatch):
-    if name == "cartpole-elbo":  # The paper's convolutions take a minute however few the frames.
+    if name == "convolutional-elbo":  # The paper's convolutions take a minute however few the frames.
         monkeypatch.setitem(QUICK, "method", "likelihood")
     if name in LINUX_ONLY and sys.platform != "linux":
         pytest.skip("reads /proc, which only Linux has")
