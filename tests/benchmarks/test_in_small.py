@@ -258,7 +258,9 @@ def test_every_function_behind_a_problem_is_run_here():
 
 @pytest.mark.parametrize("name", marked(SIMULATED))
 def test_a_simulated_problem_gives_its_figures(name, small, monkeypatch):
-    if name == "convolutional-elbo":  # The paper's convolutions take a minute however few the frames.
+    if (
+        name == "convolutional-elbo"
+    ):  # The paper's convolutions take a minute however few the frames.
         monkeypatch.setitem(QUICK, "method", "likelihood")
     if name in LINUX_ONLY and sys.platform != "linux":
         pytest.skip("reads /proc, which only Linux has")

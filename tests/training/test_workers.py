@@ -6,8 +6,9 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 import jax
 import joblib
@@ -18,7 +19,7 @@ from click.testing import CliRunner
 import undercause as uc
 from undercause.cli import commands
 from undercause.training import programs, rounds
-from undercause.training.progress import Progress
+from undercause.training.progress import Progress, Stopped
 from undercause.training.workers import Workers
 
 SETTINGS = {"mixing": "linear", "n_restarts": 4, "max_steps": 2_000, "random_state": 0}
@@ -64,29 +65,26 @@ def wait_for(condition):
 
 
 @pytest.mark.parametrize("mixing", ["linear", "auto"])
-def test_processes_give_the_same_model(x, mixing, trained):
-    local = fit(x, mixing=mixing, n_restarts=2)
-    trained.clear()
-    assert_same(fit(x, mixing=mixing, n_restarts=2, n_jobs=2), local, x)
-    assert not trained
+def test_two_cores_give_the_same_model(x, mixing):
+    one, two = (fit(x, mixing=mixing, n_restarts=2, n_jobs=count) for count in (1, 2))
+    assert_same(two, one, x)
 
 
-@pytest.mark.lengthy
-def test_a_child_process_that_used_workers_ends_promptly(tmp_path):
-    (script := tmp_path / "script.py").write_text("""
-import multiprocessing
-from undercause.training.progress import Progress
-from undercause.training.workers import Workers
+def test_a_failure_stops_the_other_jobs():
+    started, ended = [], threading.Event()
 
-def child():
-    work = lambda shared, job, tick: shared + job
-    print(Workers(10, 2, Progress(False)).run(work, [1, 2], 10**6, ""), flush=True)
+    def work(shared, job, tick):
+        started.append(job)
+        if job == 0:
+            wait_for(lambda: 1 in started)
+            raise MemoryError
+        with suppress(Stopped):
+            wait_for(lambda: tick(1))
+        ended.set()
 
-if __name__ == "__main__":
-    multiprocessing.get_context("spawn").Process(target=child).start()
-""")
-    result = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=120)
-    assert result.stdout == "[11, 12]\n", result.stderr
+    with pytest.raises(MemoryError), Progress(False) as progress:
+        Workers(0, 2, progress).run(work, range(9), 1, "")
+    assert ended.wait(60) and len(started) <= 3
 
 
 @pytest.mark.lengthy
@@ -289,24 +287,14 @@ def test_a_lost_scheduler_gets_a_plain_message(x, tmp_path):
     assert b"Traceback" not in seen
 
 
-def test_the_bar_moves_while_workers_are_still_training(tmp_path):
-    heard = []
+def test_the_bar_moves_while_workers_are_still_training():
+    heard, both = [], threading.Barrier(2, timeout=60)
 
-    def half_then_wait(folder, job, tick):
+    def work(shared, job, tick):
         tick(1_000)
-        deadline = time.monotonic() + 60
-        while not (folder / "heard").exists():
-            assert time.monotonic() < deadline
-            time.sleep(0.02)
-        tick(1_000)
-        return {"job": np.array(job)}
-
-    def tick(steps):
-        heard.append(steps)
-        if sum(heard):
-            (tmp_path / "heard").touch()
+        both.wait()
+        return {"heard": sum(heard)}
 
     with Progress(False) as progress:
-        progress.tick = tick
-        Workers(tmp_path, 2, progress).run(half_then_wait, [0, 1], 2_000, "training")
-    assert sum(heard) == 4_000
+        progress.tick = heard.append
+        assert Workers(0, 2, progress).run(work, [0, 1], 2_000, "") == [{"heard": 2_000}] * 2

@@ -57,10 +57,7 @@ def _stop() -> NoReturn:
 
 
 def use_compilation_cache() -> None:
-    """Keep compiled code between runs. Call this before JAX is imported.
-
-    The settings go in the environment, so that worker processes share them.
-    """
+    """Keep compiled code between runs. Call this before JAX is imported."""
     chosen = os.environ.get("JAX_COMPILATION_CACHE_DIR")
     try:
         if chosen is None or (chosen and "://" not in chosen):

@@ -1,13 +1,9 @@
 """One progress bar for a whole fit, which also tells its threads when to stop."""
 
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from tempfile import NamedTemporaryFile
-from threading import Event, Lock, Thread
-from typing import NamedTuple
+from collections.abc import Callable
+from threading import Event, Lock
 
-import numpy as np
 from tqdm import tqdm
 
 Tick = Callable[[int], None]  # Hears of finished steps, and may raise to stop the work.
@@ -40,34 +36,3 @@ class Progress:
     def __exit__(self, *_: object) -> None:
         self._ended.set()
         self._bar.close()
-
-
-class Tally(NamedTuple):
-    """The steps that each job has taken, in a mapped file that its process shares."""
-
-    steps: np.ndarray
-
-    def add(self, job: int, steps: int) -> None:
-        self.steps[job] += steps
-
-
-@contextmanager
-def relayed(tick: Tick, jobs: int, folder: str) -> Iterator[Tally]:
-    """Tell `tick`, five times a second, of what other processes add to the tally."""
-    with NamedTemporaryFile(dir=folder, delete=False) as file:
-        tally, ended = Tally(np.memmap(file.name, np.int64, "w+", shape=jobs)), Event()
-
-    def relay() -> None:
-        told, last = 0, False
-        with suppress(Stopped):
-            while not last:
-                last = ended.wait(0.2)
-                tick(more := int(tally.steps.sum()) - told)
-                told += more
-
-    (thread := Thread(target=relay, daemon=True)).start()
-    try:
-        yield tally
-    finally:
-        ended.set()
-        thread.join()

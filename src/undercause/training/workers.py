@@ -1,34 +1,26 @@
 """Run independent jobs side by side: on this machine's cores, on its GPU, or on a Dask cluster."""
 
-import multiprocessing
 import os
-import threading
-import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from contextlib import suppress
-from functools import cache, cached_property, partial
+from functools import cached_property
 from itertools import islice
-from multiprocessing.util import Finalize
-from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import jax
 import joblib
-from joblib.externals.loky import get_reusable_executor
 from joblib.parallel import BACKENDS, get_active_backend
 from threadpoolctl import threadpool_limits
 
 from undercause.errors import FitError
 from undercause.forks import check_not_forked
 from undercause.training.programs import in_step
-from undercause.training.progress import Progress, Tally, Tick, relayed
+from undercause.training.progress import Progress, Tick
 from undercause.training.resume import Arrays, current_cache
 
 Work = Callable[[Any, Any, Tick], Arrays]
-
-FEWEST_STEPS = 2_000  # Less work than this is done sooner than a process can start.
 
 
 class Workers:
@@ -73,39 +65,28 @@ class Workers:
                 yield finished
         elif jax.default_backend() != "cpu":
             yield from in_step(lambda job: work(self.shared, job, tick), jobs)
-        elif self._cores > 1 and len(jobs) > 1 and steps * len(jobs) >= FEWEST_STEPS:
-            with relayed(tick, max(jobs) + 1, _programs().name) as tally:
-                yield from self._in_processes(work, jobs, tally)
-        else:
+        elif self.n_jobs in (None, 1):
             yield from ((place, work(self.shared, job, tick)) for place, job in jobs.items())
+        else:
+            yield from self._in_threads(work, jobs)
 
-    @property
-    def _cores(self) -> int:
-        return joblib.effective_n_jobs(self.n_jobs)
-
-    def _in_processes(
-        self, work: Work, jobs: dict[int, Any], tally: Tally
-    ) -> Iterator[tuple[int, Arrays]]:
-        """Processes, since within one JAX runs a device's programs in turn."""
-        owner = _Owner.here()
-        options = {"return_as": "generator_unordered", "batch_size": 1, "max_nbytes": None}
-        if not get_active_backend()[0].supports_return_generator:
-            options = {}
-        return joblib.Parallel(self._cores, **options)(
-            joblib.delayed(_in_worker)(
-                owner, _programs().name, work, self.shared, place, job, partial(tally.add, place)
-            )
-            for place, job in jobs.items()
-        )
+    def _in_threads(self, work: Work, jobs: dict[int, Any]) -> Iterator[tuple[int, Arrays]]:
+        """Compiled steps release the interpreter, and threads compile each program only once."""
+        pool = threads(self.n_jobs)
+        try:
+            tick = self.progress.tick
+            places = {pool.submit(work, self.shared, job, tick): k for k, job in jobs.items()}
+            yield from ((places[done], done.result()) for done in as_completed(places))
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)  # The running stop at their next tick.
 
     def _on_cluster(
         self, client: Any, work: Work, jobs: dict[int, Any]
     ) -> Iterator[tuple[int, Arrays]]:
-        from distributed import KilledWorker, as_completed
+        import distributed
         from distributed.client import ClosedClientError
 
-        # The cluster's machines have folders of their own.
-        owner, waiting, futures = _Owner.here(without=("cache", "dump")), iter(jobs.items()), []
+        owner, waiting, futures = _Owner.here(), iter(jobs.items()), []
 
         def submit(count: int) -> list[Any]:
             parcels = (_Parcel((owner, work, *job)) for job in islice(waiting, count))
@@ -118,14 +99,15 @@ class Workers:
                 with warnings.catch_warnings():
                     warnings.filterwarnings("ignore", "Sending large graph")
                     self._sent = client.submit(_Parcel(self.shared), pure=False)
-            running = as_completed(
+            running = distributed.as_completed(
                 submit(self.n_jobs if self.n_jobs and self.n_jobs > 0 else len(jobs))
             )
             for future in running:
                 yield future.result()
                 running.update(submit(1))
-        except (CancelledError, ClosedClientError, KilledWorker, OSError) as error:
-            lost = "workers that ran a restart" if isinstance(error, KilledWorker) else "scheduler"
+        except (CancelledError, ClosedClientError, distributed.KilledWorker, OSError) as error:
+            killed = isinstance(error, distributed.KilledWorker)
+            lost = "workers that ran a restart" if killed else "scheduler"
             raise FitError(f"Lost the Dask {lost}. Start the cluster again, and rerun.") from None
         finally:
             if client.status == "running":
@@ -140,12 +122,12 @@ class _Owner(NamedTuple):
     config: dict[str, Any]
 
     @classmethod
-    def here(cls, without: tuple[str, ...] = ()) -> "_Owner":
+    def here(cls) -> "_Owner":
         config = {
             name: value
             for name, value in jax.config.values.items()
             if isinstance(value, str | int | float) and value != ""
-            if not any(word in name for word in without)
+            if "cache" not in name and "dump" not in name  # Workers have their own folders.
         }
         return cls(os.getpid(), config)
 
@@ -167,52 +149,10 @@ class _Parcel:
             return self
         owner, work, place, job = self.content
         owner.configure()
-        return _perform(work, shared.content, place, job, lambda steps: None)
-
-
-def _perform(work: Work, shared: Any, place: int, job: Any, tick: Tick) -> tuple[int, Arrays]:
-    with threadpool_limits(1):
-        return place, work(shared, job, tick)
-
-
-@cache
-def _programs() -> TemporaryDirectory:
-    """Where workers leave compiled programs for each other, until this process ends."""
-    folder = TemporaryDirectory(prefix="undercause-", ignore_cleanup_errors=True)
-    if multiprocessing.parent_process() is not None:
-        # Such a process skips the usual exit handlers, and would wait minutes for idle workers.
-        Finalize(None, _dismiss, (folder,), exitpriority=100)
-    return folder
-
-
-def _dismiss(folder: TemporaryDirectory) -> None:
-    get_reusable_executor(reuse=True).shutdown(kill_workers=True)
-    folder.cleanup()
-
-
-def _in_worker(owner: _Owner, programs: str, *task: Any) -> tuple[int, Arrays]:
-    if "jax_compilation_cache_dir" not in owner.config:
-        own = {
-            "jax_compilation_cache_dir": programs,
-            "jax_persistent_cache_min_compile_time_secs": 0,
-        }
-        owner = owner._replace(config=owner.config | own)
-    owner.configure()
-    if os.getppid() == owner.pid and os.environ.get("UNDERCAUSE_OWNER") != str(owner.pid):
-        # XLA reads the first when it starts. Its threads would only spin on the others' cores.
-        os.environ.update(PJRT_NPROC="1", UNDERCAUSE_OWNER=str(owner.pid))
-        threading.Thread(target=_end_with, args=(owner.pid,), daemon=True).start()
-    return _perform(*task)
-
-
-def _end_with(owner: int) -> None:
-    """A killed fit must not leave its workers training."""
-    while os.getppid() == owner:
-        time.sleep(0.2)
-    os._exit(1)
+        with threadpool_limits(1):
+            return place, work(shared.content, job, lambda steps: None)
 
 
 def threads(n_jobs: int | None) -> ThreadPoolExecutor:
-    """For the stages after training, which are mostly NumPy's and so can overlap."""
     count = n_jobs or 1
     return ThreadPoolExecutor(count if count > 0 else max(joblib.cpu_count() + 1 + count, 1))
