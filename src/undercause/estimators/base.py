@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from sklearn import get_config
 from sklearn.base import BaseEstimator, TransformerMixin, clone
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from threadpoolctl import threadpool_limits
 
 from undercause.data.alignment import align
@@ -78,7 +78,9 @@ class Estimator(TransformerMixin, BaseEstimator, ABC):
         doubts = [] if audited else audit(data, subsample=subsample)
         tame, wild = without_wild_cells(subsample.data, subsample.rows)
         # The matrices are small, and BLAS threads that wait for a busy core slow them badly.
-        with Progress(self.verbose) as progress, threadpool_limits(1):
+        # Gaussian directions never settle, and need not. Threads cannot each set their own filter.
+        unsettled = warnings.catch_warnings(action="ignore", category=ConvergenceWarning)
+        with Progress(self.verbose) as progress, threadpool_limits(1), unsettled:
             model, findings = fit(method, tame, progress)
         findings = replace(findings, notes=[*wild, *findings.notes])
         for note in findings.notes:

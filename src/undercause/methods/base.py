@@ -105,9 +105,8 @@ class Method(Protocol[T]):
         return prepared
 
     def search(self, prepared: Prepared, progress: Progress) -> Search:
-        """Train encoders on the rows, and the best one's like on halves of them."""
-        search = self.trainer.search(prepared, self.recipe(prepared), self.settings, progress)
-        return self.trainer.with_halves(search, self.settings, progress)
+        """Train encoders on the rows, and rank them."""
+        return self.trainer.search(prepared, self.recipe(prepared), self.settings, progress)
 
     def identify(self, search: Search, progress: Progress) -> T:
         """Single out the latents, standardised and in order, from the trained encoders."""

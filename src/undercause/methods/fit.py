@@ -1,9 +1,11 @@
 """A whole fit, from top to bottom."""
 
 from dataclasses import replace
+from functools import partial
 
 from undercause.data.container import Data
 from undercause.diagnostics.findings import Findings
+from undercause.diagnostics.significance import EdgeEvidence
 from undercause.diagnostics.verdicts import verdicts
 from undercause.methods.advice import Case, advised
 from undercause.methods.assembly import (
@@ -14,12 +16,15 @@ from undercause.methods.assembly import (
     normal_of,
     reliability_of,
 )
-from undercause.methods.base import Method
+from undercause.methods.base import Identified, Method
 from undercause.methods.video import in_pixels, prepare_video
 from undercause.model.fitted import Model
+from undercause.model.protocols import Prior
 from undercause.training.progress import Progress
+from undercause.training.restarts import Search
 from undercause.training.sensors import filled
 from undercause.training.size import with_size
+from undercause.training.workers import meanwhile
 
 
 def fit(method: Method, data: Data, progress: Progress) -> tuple[Model, Findings]:
@@ -31,10 +36,10 @@ def fit(method: Method, data: Data, progress: Progress) -> tuple[Model, Findings
     prepared = method.settle(prepared, progress)
 
     search = method.search(prepared, progress)
-    found = method.identify(search, progress)
-    progress.plan("testing edges")
-    edges = method.edges(found)
-    prior = method.prior(found, edges, progress)
+    with meanwhile(partial(_mechanisms, method, search, progress), settings.n_jobs) as mechanisms:
+        halves = method.trainer.with_halves(search, settings, progress).halves
+        found, edges, prior = mechanisms()
+    found = replace(found, search=replace(found.search, halves=halves))
     model = assemble(method.name, found, prior, method.regimes(found, prior))
 
     progress.plan("diagnosing")
@@ -50,3 +55,13 @@ def fit(method: Method, data: Data, progress: Progress) -> tuple[Model, Findings
     findings = advised(findings, method.advise(case), method.doubts)
     findings = replace(findings, notes=[*found.prepared.notes, *search.notes, *evidence.notes])
     return model, in_pixels(model, findings, data) if data.is_video else findings
+
+
+def _mechanisms(
+    method: Method, search: Search, progress: Progress
+) -> tuple[Identified, EdgeEvidence, Prior]:
+    """These stages need no halves, and leave most cores free for them."""
+    found = method.identify(search, progress)
+    progress.plan("testing edges")
+    edges = method.edges(found)
+    return found, edges, method.prior(found, edges, progress)

@@ -21,7 +21,7 @@ STRETCHES = (2, 16)  # The first and second half; then alternate sixteenths.
 def with_halves(search: Search, settings: FitSettings, progress: Progress) -> Search:
     """With encoders of the best one's family, from new starts. Too few rows leave it without."""
     prepared, recipe = search.prepared, search.recipe
-    if search.best.family == "none":
+    if search.halves or search.best.family == "none":
         return search
     pairs = (_halves(prepared, count) for count in STRETCHES[: recipe.splits])
     parts = [half for pair in pairs for half in pair]

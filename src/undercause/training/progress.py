@@ -21,7 +21,8 @@ class Progress:
         self._ended, self._lock = Event(), Lock()
 
     def plan(self, stage: str, steps: int = 0) -> None:
-        self._bar.total += steps
+        with self._lock:
+            self._bar.total += steps
         self._bar.set_description(stage)
 
     def tick(self, steps: int) -> None:

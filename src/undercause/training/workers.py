@@ -4,10 +4,10 @@ import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import joblib
@@ -21,6 +21,7 @@ from undercause.training.progress import Progress, Tick
 from undercause.training.resume import Arrays, current_cache
 
 Work = Callable[[Any, Any, Tick], Arrays]
+T = TypeVar("T")
 
 
 class Workers:
@@ -65,7 +66,7 @@ class Workers:
                 yield finished
         elif jax.default_backend() != "cpu":
             yield from in_step(lambda job: work(self.shared, job, tick), jobs)
-        elif self.n_jobs in (None, 1):
+        elif _cores(self.n_jobs) == 1:
             yield from ((place, work(self.shared, job, tick)) for place, job in jobs.items())
         else:
             yield from self._in_threads(work, jobs)
@@ -154,5 +155,22 @@ class _Parcel:
 
 
 def threads(n_jobs: int | None) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_cores(n_jobs))
+
+
+@contextmanager
+def meanwhile(work: Callable[[], T], n_jobs: int | None) -> Iterator[Callable[[], T]]:
+    """Gives a way to ask for the work's result. If there are cores to spare, it begins at once."""
+    if _cores(n_jobs) == 1:
+        yield work
+        return
+    pool = ThreadPoolExecutor(1)
+    try:
+        yield pool.submit(work).result
+    finally:
+        pool.shutdown(wait=False)
+
+
+def _cores(n_jobs: int | None) -> int:
     count = n_jobs or 1
-    return ThreadPoolExecutor(count if count > 0 else max(joblib.cpu_count() + 1 + count, 1))
+    return count if count > 0 else max(joblib.cpu_count() + 1 + count, 1)

@@ -122,7 +122,7 @@ class ControlledSuaVE(WeightVariant[Intervened]):
                 and self._misfit(bent) < BENDS * self._misfit(search)
             ):
                 search = bent
-        return self.trainer.with_halves(search, settings, progress)
+        return search
 
     def identify(self, search: Search, progress: Progress) -> Intervened:
         progress.plan("finding the targets")

@@ -1,13 +1,11 @@
 """The domains that SuaVE learns from, as labels or bins of the covariates, and their anchor."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from sklearn.cluster import KMeans
-from sklearn.exceptions import ConvergenceWarning
 
 from undercause.data.container import Data
 from undercause.data.windows import spread
@@ -108,9 +106,7 @@ def _binned(data: Data, covariates: np.ndarray) -> tuple[Data, str]:
     count = int(np.clip(known.sum() // ROWS_PER_BIN, *BINS_RANGE))
     if len(points) > max(count, known.sum() // 100):
         scaled = covariates[known] / np.maximum(covariates[known].std(axis=0), 1e-300)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            clusters = KMeans(count, n_init=1, random_state=0).fit(spread(scaled, 20_000))
+        clusters = KMeans(count, n_init=1, random_state=0).fit(spread(scaled, 20_000))
         rank = np.argsort(np.argsort(clusters.cluster_centers_[:, 0]))
         index = rank[clusters.predict(scaled)]
         note = f"The covariates were cut into {count} bins, and each is taken as a domain."

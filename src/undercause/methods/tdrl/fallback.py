@@ -30,7 +30,7 @@ SAMPLE_ROWS = 20_000
 
 
 def dynamic_or_sources(prepared: Prepared, settings: FitSettings, progress: Progress) -> Search:
-    """The search to go on with, and its halves."""
+    """The search to go on with."""
     recipe, linear = temporal_recipe(prepared, settings), replace(settings, mixing="linear")
     stand_out = cache(lambda: signals_stand_out(prepared))
     if settings.mixing == "linear" and stand_out():  # A rough fit shows a misfit as well.
@@ -42,14 +42,14 @@ def dynamic_or_sources(prepared: Prepared, settings: FitSettings, progress: Prog
             return independent_sources(prepared, linear, progress)
     search = run_restarts(prepared, recipe, settings, progress)
     if search.best.family == "none" or _passes(search):
-        return with_halves(search, settings, progress)
+        return search
     if _gains_clearly(search) and _repeats(halved := with_halves(search, settings, progress)):
         return halved
     if stand_out():
         return independent_sources(prepared, linear, progress)
     if search.best.family != "linear":
         search = run_restarts(prepared, temporal_recipe(prepared, linear), linear, progress)
-    return with_halves(search, settings, progress)
+    return search
 
 
 def _passes(search: Search) -> bool:

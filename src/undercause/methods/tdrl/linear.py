@@ -1,12 +1,10 @@
 """Linear encoders, by independent component analysis of the innovations or of the signals."""
 
-import warnings
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from sklearn.decomposition import fastica
-from sklearn.exceptions import ConvergenceWarning
 
 from undercause.data.windows import Windows, spread
 from undercause.methods.tdrl.additive import AdditivePrior, additive_prior, fit_additive
@@ -28,9 +26,7 @@ def independent_axes(x: np.ndarray, start: np.ndarray, steps: int = ICA_STEPS) -
     power, axes = np.linalg.eigh(np.atleast_2d(np.cov(x)))
     whitener = axes / np.sqrt(np.maximum(power, 1e-10 * power[-1] + 1e-30)) @ axes.T
     white = (whitener @ (x - x.mean(axis=1, keepdims=True))).T.astype(np.float32)
-    with warnings.catch_warnings():  # Gaussian directions never settle, and need not.
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        rotation = fastica(white, whiten=False, w_init=start.astype(np.float32), max_iter=steps)[1]
+    rotation = fastica(white, whiten=False, w_init=start.astype(np.float32), max_iter=steps)[1]
     return rotation @ whitener
 
 

@@ -1,6 +1,5 @@
 """Cut a recording into regimes: from many starts, for a number that is given or chosen."""
 
-import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -12,7 +11,6 @@ from scipy.optimize import linear_sum_assignment
 from scipy.special import logsumexp
 from scipy.stats import entropy
 from sklearn.cluster import KMeans
-from sklearn.exceptions import ConvergenceWarning
 
 from undercause.data.mapped import slices
 from undercause.data.windows import Rows, block_means, spread
@@ -197,8 +195,7 @@ class Segmenter:
         sizes, means = (uniform_filter1d(part, span, axis=0) for part in (squares, z))
         features = np.hstack([np.log(np.abs(sizes) + 1e-6) / 2, weight * means])
         clusters = KMeans(count, n_init=1, random_state=int(self.rng.integers(2**31)))
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            return clusters.fit(spread(features, 4_000)).predict(features)
+        return clusters.fit(spread(features, 4_000)).predict(features)
 
 
 def _beats(better: np.ndarray, other: np.ndarray, margin: float) -> bool:
