@@ -123,15 +123,16 @@ def allowing_for_noise(evidence: Evidence, found: Identified, model: Model) -> E
     return replace(evidence, misfits=misfits, columns=columns, unsure=precision < NEARLY_AGREES)
 
 
-def reliability_of(method: Method, found: Identified, progress: Progress) -> np.ndarray:
-    """Measured channels are what they are. Other latents of a nonlinear encoder are compared by
-    rank, since they come up to a monotone map; ranks would drown a spike in its baseline."""
-    search, linear = found.search, found.search.best.family == "linear"
-    rows = spread(found.prepared.ends, RELIABILITY_ROWS if linear else RANKED_ROWS)
+def reliability_by(method: Method, search: Search, progress: Progress) -> Callable:
+    """From the latents to their reliability. Measured channels are what they are. Latents of a
+    nonlinear encoder are compared by rank, since they come up to a monotone map; for others, ranks
+    would drown a spike in its baseline."""
+    linear = search.best.family == "linear"
+    rows = spread(search.prepared.ends, RELIABILITY_ROWS if linear else RANKED_ROWS)
     if search.best.family == "none":
-        return np.ones(found.prepared.n_latents)
+        return lambda z: np.ones(z.shape[1])
     again = [[method.latents(half, rows, progress) for half in pair] for pair in search.halves]
-    return reliability(found.latents[rows], again, "pearson" if linear else "spearman")
+    return lambda z: reliability(z[rows], again, "pearson" if linear else "spearman")
 
 
 def findings_of(

@@ -14,7 +14,7 @@ from undercause.methods.assembly import (
     backtested,
     findings_of,
     normal_of,
-    reliability_of,
+    reliability_by,
 )
 from undercause.methods.base import Identified, Method
 from undercause.methods.video import in_pixels, prepare_video
@@ -37,15 +37,15 @@ def fit(method: Method, data: Data, progress: Progress) -> tuple[Model, Findings
 
     search = method.search(prepared, progress)
     with meanwhile(partial(_mechanisms, method, search, progress), settings.n_jobs) as mechanisms:
-        halves = method.trainer.with_halves(search, settings, progress).halves
+        search = method.trainer.with_halves(search, settings, progress)
+        reliability = reliability_by(method, search, progress)
         found, edges, prior = mechanisms()
-    found = replace(found, search=replace(found.search, halves=halves))
+    found = replace(found, search=replace(found.search, halves=search.halves))
     model = assemble(method.name, found, prior, method.regimes(found, prior))
 
     progress.plan("diagnosing")
     evidence = allowing_for_noise(method.check(found, edges, model), found, model)
-    repeats = reliability_of(method, found, progress)
-    table = verdicts(evidence, repeats, method.doubts, method.names(found))
+    table = verdicts(evidence, reliability(found.latents), method.doubts, method.names(found))
     unseen = replace(model, prior=method.unseen(found, edges, model.prior))
     findings = findings_of(found, model, edges, table, normal_of(found, unseen), settings.seed)
     findings = method.conclude(found, backtested(findings, found.prepared, unseen))
