@@ -1,36 +1,55 @@
-"""Measure what the results file lacks for this code, and write the docs' tables from it."""
+"""Measure what the results file lacks for this code, and write the docs' figures from it."""
+
+import fnmatch
+import os
+from concurrent.futures import ThreadPoolExecutor, wait
+from queue import Queue
 
 import click
 
-from benchmarks.publish import ledger
-from benchmarks.publish.markdown import with_table
-from benchmarks.publish.tables import PROBLEMS, TABLES
+from benchmarks.publish import ledger, plan
 from benchmarks.runner import results
 
 
 @click.command()
-@click.argument("names", nargs=-1, type=click.Choice(list(TABLES)))
-@click.option("--measure/--no-measure", default=True, help="Or only write the tables.")
-@click.option("--seed", "seeds", multiple=True, type=int, help="Measure only this one.")
-def main(names: tuple[str, ...], measure: bool, seeds: tuple[int, ...]) -> None:
-    """Bring these tables, or all, up to date. A stopped run resumes."""
-    for name in names or TABLES:
-        table = TABLES[name]
-        for problem, seed in table.needs if measure else ():
-            if not seeds or seed in seeds:
-                _measure(problem, seed)
-        if set(table.needs) <= set(known := ledger.read()):
-            page = ledger.ROOT / "docs" / table.page
-            page.write_text(with_table(page.read_text("utf-8"), name, table.text(known)), "utf-8")
-        else:
-            click.echo(f"{name} still lacks results, and is left as it was.")
+@click.argument("patterns", nargs=-1, metavar="[PROBLEM]...")
+@click.option("--measure/--no-measure", default=True, help="Or only write the pages.")
+def main(patterns: tuple[str, ...], measure: bool) -> None:
+    """Bring these problems, or all, up to date. A stopped run resumes. Measuring needs Linux."""
+    wanted = {
+        name: seeds
+        for name, seeds in plan.seeds_by_problem().items()
+        if any(fnmatch.fnmatch(name, pattern) for pattern in patterns or ["*"])
+    }
+    if not wanted:
+        raise click.UsageError("No published problem has such a name. See publish/plan.py.")
+    if measure:
+        code, cores = ledger.checked_out(), sorted(os.sched_getaffinity(0))
+        pairs = {name: wanted.pop(name) for name in plan.ON_TWO_CORES if name in wanted}
+        _measure(pairs, code, [cores[:2]])
+        _measure(wanted, code, [[core] for core in cores])
 
 
-def _measure(problem: str, seed: int) -> None:
-    (commit, source), earlier = ledger.checked_out(), ledger.read().get((problem, seed))
-    if earlier is None or earlier.source != source:
-        (figures,) = results(problem, PROBLEMS[problem], [seed], fresh=True)
-        ledger.add(ledger.Entry(problem, seed, commit, source, figures))
+def _measure(wanted: dict[str, list[int]], code: tuple[str, str], places: list[list[int]]) -> None:
+    """As many problems at once as there are places, each of which is a set of cores."""
+    current = {key for key, entry in ledger.read().items() if entry.source == code[1]}
+    free: Queue[list[int]] = Queue()
+    for cores in places:
+        free.put(cores)
+
+    def one(name: str) -> None:
+        if seeds := [seed for seed in wanted[name] if (name, seed) not in current]:
+            found = results(name, plan.PROBLEMS[name], seeds, fresh=True)
+            ledger.add([ledger.Entry(name, s, *code, f) for s, f in zip(seeds, found, strict=True)])
+
+    # A process starts on the cores of the thread that starts it.
+    pool = ThreadPoolExecutor(len(places), "", lambda: os.sched_setaffinity(0, free.get()))
+    try:
+        wait(runs := [pool.submit(one, name) for name in wanted])  # One failure stops no other.
+    finally:
+        pool.shutdown(cancel_futures=True)
+    for run in runs:
+        run.result()
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import json
 import subprocess
 from pathlib import Path
+from threading import Lock
 from typing import Any, NamedTuple
 
 from undercause.files import write_atomically
@@ -24,16 +25,26 @@ class Entry(NamedTuple):
 Ledger = dict[tuple[str, int], Entry]
 
 
+_lock = Lock()
+
+
+def _rounded(number: str) -> float:
+    return float(f"{float(number):.6g}")
+
+
 def read() -> Ledger:
-    entries = [Entry(**json.loads(line)) for line in FILE.read_text().splitlines()]
+    entries = [
+        Entry(**json.loads(line, parse_float=_rounded)) for line in FILE.read_text().splitlines()
+    ]
     return {(entry.problem, entry.seed): entry for entry in entries}
 
 
-def add(entry: Entry) -> None:
-    """It replaces an earlier result of that problem and seed."""
-    entries = read() | {(entry.problem, entry.seed): entry}
-    lines = [json.dumps(entries[key]._asdict(), default=float) + "\n" for key in sorted(entries)]
-    write_atomically(FILE, "".join(lines).encode())
+def add(new: list[Entry]) -> None:
+    """Each replaces an earlier result of its problem and seed."""
+    with _lock:
+        entries = read() | {(entry.problem, entry.seed): entry for entry in new}
+        lines = [json.dumps(entries[key]._asdict()) + "\n" for key in sorted(entries)]
+        write_atomically(FILE, "".join(lines).encode())
 
 
 def checked_out() -> tuple[str, str]:
