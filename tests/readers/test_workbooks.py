@@ -85,7 +85,7 @@ def xlsb(path, rows):
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("xl/workbook.bin", book)
         archive.writestr("xl/_rels/workbook.bin.rels", link)
-        archive.writestr("xl/worksheets/s.bin", sheet + record(146))
+        archive.writestr("xl/worksheets/s.bin", sheet + record(146) + record(130))
 
 
 @pytest.mark.parametrize("save", [xlsx, xls, ods, xlsb])

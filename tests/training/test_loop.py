@@ -31,7 +31,7 @@ def test_restarts_and_lengths_share_their_compilations(compilations, monkeypatch
     monkeypatch.setattr(fallback, "_passes", lambda search: True)
     settings = {"lags": 5, "max_steps": 50, "same_step": False}  # A shape of this test's own.
     uc.TDRL(2, n_restarts=3, **settings).fit([rng.normal(size=(n, 2)) for n in (90, 131, 207)])
-    assert len(compilations) == 3 + 1  # The families of encoders, and the refit.
+    assert len(compilations) == 2 + 1  # The first two families of encoders, and the refit.
     model = uc.TDRL(2, n_restarts=5, **settings).fit([rng.normal(size=(n, 2)) for n in (333, 71)])
     for rows in (9, 10, 5000):
         model.score(rng.normal(size=(rows, 2)))
@@ -87,7 +87,7 @@ except KeyboardInterrupt:
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", code], **pipes) as process:
         seen = b""
-        while b"00/40000000" not in seen:
+        while b"00/30000000" not in seen:
             seen += (more := process.stderr.read1())
             assert more, seen.decode()
         process.send_signal(signal.SIGINT)

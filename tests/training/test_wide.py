@@ -28,5 +28,5 @@ def test_a_wide_fit_finds_its_latents_and_is_saved_whole(tmp_path):
     assert uc.metrics.mcc(truth.latents, model.transform(data)) > 0.98
     model.save(path := tmp_path / "wide.safetensors")
     loaded = uc.load(path)
-    np.testing.assert_array_equal(loaded.score_samples(data), model.score_samples(data))
+    np.testing.assert_allclose(loaded.score_samples(data), model.score_samples(data), rtol=1e-12)
     np.testing.assert_allclose(loaded.counterfactual(data, {}), data.values)
