@@ -59,7 +59,7 @@ class SuaVE(Estimator):
     random_state : int, Generator or None, default=None
         The seed.
     n_jobs : int, default=-1
-        How many restarts run at once, each in a process; -1 is one for each core.
+        How many restarts run at once; -1 is one for each core.
     verbose : bool or "auto", default="auto"
         Whether to show progress; "auto" does on a terminal or in a notebook.
 
