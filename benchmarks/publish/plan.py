@@ -58,9 +58,9 @@ SEEDS = [
     ("fixed changing modular", 410, 3),
     ("trajectories-* fmri sachs like-* verdicts-* use-adaptation", 400, 2),
     ("trust", 240, 40),
-    ("trees-reference-*-[2345] trees-covariate-skewed-* trees-none-paper-[2345]", 400, 3),
+    ("trees-reference-*-[2345] trees-covariate-skewed-*", 400, 3),
     ("trees-reference-paper-10 trees-none-skewed-[35]", 400, 3),
-    ("trees-10-domains trees-first-edge trees-constant", 410, 10),
+    ("trees-10-domains default.*changing_weights=False* default.*first_edge*", 410, 10),
     ("oversampled rhythms gaussian same-step over-sized null-* edge-strengths", 400, 8),
     ("noisy-* missing counts interventions-*", 400, 5),
     ("noisy-8 noisy-30 noisy-tanh missing counts cartpole-noise", 700, 5),
@@ -72,7 +72,7 @@ SEEDS = [
     ("faults-paper faults-skewed faults-wide", 411, 2),
     ("advice-*", 402, 1),
     ("priors-*", 400, 5),
-    ("default.trees* default.fmri default.changing,*", 410, 3),
+    ("default.trees* default.changing,*", 410, 3),
     ("default.trajectories* default.linear rotation.* baselines.* elbo.*", 410, 1),
 ]
 
