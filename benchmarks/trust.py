@@ -1,6 +1,5 @@
 """Calibration: do the verdicts, edges, roles and sizes deserve belief?"""
 
-from collections.abc import Iterable
 from typing import Any
 
 import click
@@ -8,13 +7,9 @@ import numpy as np
 import pandas as pd
 
 import undercause as uc
-from benchmarks import experiments, imperfect, noisy, regimes
 from benchmarks.common import timed_fit
-from benchmarks.problems import PROBLEMS
 from benchmarks.runner import RESULTS, results
 from benchmarks.trust_problems import IMPOSSIBLE, WELL_POSED, Drawn, draw
-
-SLOW_SEEDS = 5
 
 
 def measure(seed: int) -> dict[str, Any]:
@@ -45,64 +40,53 @@ def _chosen_size(problem: Drawn) -> int:
     return choose_size(prepared, method.recipe(prepared), method.settings, Progress(False)).number
 
 
-def imperfect_table(names: Iterable[str], seeds: range, fresh: bool) -> pd.DataFrame:
-    """Problems that break the papers' assumptions: mean scores, and sums of the counts."""
-    tables = {name: pd.DataFrame(results(name, PROBLEMS[name], seeds, fresh)) for name in names}
-    figures = pd.concat(tables).drop(columns=["stride", "peak_mb"], errors="ignore")
-    means = ("mcc", "ceiling", "row_mcc", "fastica_mcc", "pair_f1", "filled_rmse", "seconds")
-    means += ("score", "accuracy", "hmm", "reliability", "regimes")
-    means += ("mpc", "fastica_mpc", "shd", "targets_right", "ranked_first", "shift_first")
-    return figures.groupby(level=0, sort=False).agg(
-        {c: "mean" if c in means else "sum" for c in figures}
-    )
+def _latents(saved: list[dict[str, Any]]) -> pd.DataFrame:
+    return pd.DataFrame([row | {"kind": p["kind"]} for p in saved for row in p["latents"]])
+
+
+def shares(saved: list[dict[str, Any]]) -> dict[str, tuple[int, int]]:
+    """Each is a count and its total."""
+    latents, problems = _latents(saved), pd.DataFrame(saved)
+    identified = latents["verdict"] == "identified"
+    well, posed = latents["kind"].isin(WELL_POSED), problems[problems["kind"].isin(WELL_POSED)]
+    found, both, true = (int(posed[name].sum()) for name in ("found", "both", "true"))
+
+    def share(marks: pd.Series) -> tuple[int, int]:
+        return int(marks.sum()), len(marks)
+
+    return {
+        "`identified` latents that correlate 0.9 or more with the truth": share(
+            latents["correlation"][identified] >= 0.9
+        ),
+        "Latents of well-posed problems that are `identified`": share(identified[well]),
+        "`identified` under Gaussian noise, shuffled time or shuffled labels": share(
+            identified[latents["kind"].isin(IMPOSSIBLE)]
+        ),
+        "Edges between latents that are false, on well-posed problems": (found - both, found),
+        "True edges that are found": (both, true),
+        "Problems without edges in which one is found": share(
+            posed.query("true == 0")["found"] > 0
+        ),
+        "Roles that are right": share(latents["role_right"][well]),
+        "Numbers of latents that are right": share(posed["size_right"]),
+    }
 
 
 @click.command()
 @click.option("--seeds", default=40, show_default=True, help="How many problems to draw.")
 @click.option("--first-seed", default=240, show_default=True, help="Lower ones are for tuning.")
-@click.option("--imperfect-seeds", default=8, show_default=True, help="For each such problem.")
 @click.option("--fresh", is_flag=True, help="Fit again what has a saved result.")
-def main(seeds: int, first_seed: int, imperfect_seeds: int, fresh: bool) -> None:
+def main(seeds: int, first_seed: int, fresh: bool) -> None:
     """Fit problems drawn at random, and compare what the diagnosis says with the truth."""
     saved = results("trust", measure, range(first_seed, first_seed + seeds), fresh)
-    problems = pd.DataFrame(saved)
-    latents = pd.DataFrame([row | {"kind": p["kind"]} for p in saved for row in p["latents"]])
+    latents = _latents(saved)
     by_kind = pd.crosstab(latents["kind"], latents["verdict"])
-    identified = latents[latents["verdict"] == "identified"]
-    by_kind["wrongly_identified"] = (
-        (identified["correlation"] < 0.9).groupby(identified["kind"]).sum()
-    )
+    wrong = (latents["verdict"] == "identified") & (latents["correlation"] < 0.9)
+    by_kind["wrongly_identified"] = wrong.groupby(latents["kind"]).sum()
     by_kind["correlation"] = latents.groupby("kind")["correlation"].mean()
-    click.echo(by_kind.fillna(0).round(3).to_string())
-
-    well, posed = (table[table["kind"].isin(WELL_POSED)] for table in (latents, problems))
-    impossible = latents[latents["kind"].isin(IMPOSSIBLE)]
-    shares = {
-        "identified, with correlation 0.9": (
-            (identified["correlation"] >= 0.9).sum(),
-            len(identified),
-        ),
-        "well-posed, identified": ((well["verdict"] == "identified").sum(), len(well)),
-        "impossible, identified": ((impossible["verdict"] == "identified").sum(), len(impossible)),
-        "found edges, false": ((posed["found"] - posed["both"]).sum(), posed["found"].sum()),
-        "true edges, found": (posed["both"].sum(), posed["true"].sum()),
-        "roles right": (well["role_right"].sum(), len(well)),
-        "sizes right": (posed["size_right"].sum(), len(posed)),
-    }
-    for name, (count, total) in shares.items():
-        click.echo(f"{name:<34} {count:4.0f} of {total:4.0f}  {count / max(total, 1):6.1%}")
-    click.echo(
-        f"most edges where there are none    {posed['found'][posed['true'] == 0].max():4.0f}"
-    )
-    fewer = min(imperfect_seeds, SLOW_SEEDS)
-    for module, count in (
-        (experiments, fewer),
-        (imperfect, imperfect_seeds),
-        (noisy, fewer),
-        (regimes, fewer),
-    ):
-        table = imperfect_table(module.SIMULATORS, range(400, 400 + count), fresh)
-        click.echo(table.round(3).to_string())
+    click.echo(by_kind.round(3).to_string())
+    for name, (count, total) in shares(saved).items():
+        click.echo(f"{name:<70} {count:4} of {total:4}  {count / max(total, 1):6.1%}")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """The races' curves of recovery against time."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +9,12 @@ from benchmarks.speed import races
 from benchmarks.speed.watching import GOAL
 
 
-def draw(figures_of: Callable[[str, str], dict[str, Any]], path: Path) -> None:
-    """`figures_of` takes a problem and a runner."""
+def draw(figures: dict[str, dict[str, Any]], path: Path) -> None:
+    """`figures` are by the name of a problem."""
     figure = Figure((10, 3.8), layout="constrained")
     axes = figure.subplots(1, 2, sharey=True)
     for ax, (problem, runners) in zip(axes, races.RACES.items(), strict=True):
-        found = {name: figures_of(problem, name) for name in runners if name != "step"}
+        found = {name: figures[f"speed-{problem}-{name}"] for name in runners if name != "step"}
         for name, run in ({"default, compiled": found["default"]["again"]} | found).items():
             curve = zip(*run["curve"], strict=True)
             ax.step(*curve, where="post", marker="o", markevery=[-1], label=name)

@@ -25,7 +25,7 @@ RUNNERS = {
     "step": step_rate,
 }
 # The fixed problem is separate windows of three rows, which the other tools cannot take.
-RACES = {"trajectories": list(RUNNERS), "fixed": ["default", "elbo", "step"]}
+RACES = {"trajectories": list(RUNNERS), "fixed": ["default", "elbo"]}
 
 
 def run(problem: str, runner: str, seed: int) -> dict[str, Any]:

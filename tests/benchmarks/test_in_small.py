@@ -27,14 +27,12 @@ from benchmarks import (
     recordings,
     regimes,
     runner,
-    scoreboard,
     trust,
     trust_problems,
     use,
 )
 from benchmarks.peers import sobi
 from benchmarks.problems import PROBLEMS
-from benchmarks.speed import __main__ as speed
 from benchmarks.speed import peers, races
 from undercause.methods.tdrl import edges
 
@@ -307,24 +305,6 @@ def test_the_command_prints_a_table_and_resumes(run, folder):
     run(command.main, "no-such-problem", status=2)
 
 
-def test_the_scoreboard_rewrites_its_table_and_marks_who_wins(run, folder):
-    board, page = scoreboard.BOARDS["sources"], folder / "page.md"
-    page.write_text("Before.\n<!-- sources -->\nold\n<!-- end -->\nAfter.")
-    figures = {
-        "score": 0.5,
-        "fastica": 0.75,
-        "picard": 0.1,
-        "sobi": 0,
-        "reliability": 1,
-        "seconds": 2,
-    }
-    for name in board.rows:
-        runner.save(folder / f"{name}.400.json", figures)
-    printed = run(scoreboard.main, "sources", "--seeds", 1, "--page", page)
-    assert page.read_text() == f"Before.\n<!-- sources -->\n{printed}<!-- end -->\nAfter."
-    assert printed.count("| 0.500 | **0.750** | 0.100 | 0.000 | 1.00 | 2.0 |") == len(board.rows)
-
-
 def test_sobi_separates_gaussian_rhythms():
     rng = np.random.default_rng(0)
     z = np.column_stack([lfilter([1], [1, a, 0.9], rng.normal(size=4_000)) for a in (-1.7, -1, 0)])
@@ -354,20 +334,17 @@ def test_trust_draws_each_kind(kind, small, request):
 @pytest.mark.lengthy
 def test_trust_compares_the_diagnosis_with_the_truth(run, folder):
     first = 2746  # Few latents, and a well-posed problem for each estimator.
-    page = run(trust.main, "--seeds", 3, "--first-seed", first, "--imperfect-seeds", 1)
+    page = run(trust.main, "--seeds", 3, "--first-seed", first)
     saved = [json.loads((folder / f"trust.{first + k}.json").read_text()) for k in range(3)]
     assert [problem["kind"] for problem in saved] == ["no edges", "constant weights", "reference"]
     shares = {
         name: (int(count), int(total))
         for name, count, total in re.findall(r"(.+?) +(\d+) of +(\d+)", page)
     }
-    assert len(shares) == 7 and all(count <= total for count, total in shares.values())
-    assert shares["sizes right"][1] == 2 and all(
-        name in page for name in imperfect.SIMULATORS | noisy.SIMULATORS
-    )
-    assert shares["roles right"][1] == 5
-    assert shares["true edges, found"][1] == saved[2]["true"] > 0
-    assert re.search(r"most edges where there are none +\d+", page)
+    assert len(shares) == 8 and all(count <= total for count, total in shares.values())
+    assert shares["Numbers of latents that are right"][1] == 2
+    assert shares["Roles that are right"][1] == 5
+    assert shares["True edges that are found"][1] == saved[2]["true"] > 0
 
 
 PEERS = {
@@ -379,21 +356,15 @@ RACED = TIMED | {"mcc": SHARE}
 
 
 @pytest.mark.lengthy
-def test_speed_races_and_plots(run, folder, monkeypatch):
-    own = {problem: [n for n in names if n not in PEERS] for problem, names in races.RACES.items()}
-    monkeypatch.setattr(races, "RACES", own)
+@pytest.mark.parametrize("name", [name for name in races.RUNNERS if name not in PEERS])
+def test_a_fit_is_watched(name, monkeypatch):
     monkeypatch.setitem(QUICK, "mixing", "auto")  # A linear fit has no checkpoints.
-    page = run(speed.main, "--seed", 0, "--plot", folder / "speed.png")
-    assert page.count("default, compiled") == page.count("A step takes") == len(own)
-    assert (folder / "speed.png").read_bytes().startswith(b"\x89PNG")
-    for problem, names in own.items():
-        for name in names:
-            figures = json.loads((folder / f"speed-{problem}-{name}.0.json").read_text())
-            if name == "step":
-                assert_within(figures, {"step_ms machine_gflops share": POSITIVE})
-            else:
-                assert_within(figures, RACED | {"false_edges": SHARE})
-                assert len(figures["curve"]) > 1, "no checkpoint was seen during the fit"
+    figures = races.run("trajectories", name, 0)
+    if name == "step":
+        assert_within(figures, {"step_ms machine_gflops share": POSITIVE})
+    else:
+        assert_within(figures, RACED | {"false_edges": SHARE})
+        assert len(figures["curve"]) > 1, "no checkpoint was seen during the fit"
 
 
 @pytest.mark.parametrize("name", PEERS)

@@ -1,58 +1,75 @@
-"""The docs' tables are those that the results file gives."""
+"""The docs' figures are those that the results file gives."""
+
+import os
+import sys
 
 import numpy as np
 import pytest
 from click.testing import CliRunner
 
 from benchmarks.publish import __main__ as command
-from benchmarks.publish import ledger
-from benchmarks.publish.markdown import Table, with_table
-from benchmarks.publish.tables import PROBLEMS, TABLES
-from benchmarks.speed import release
+from benchmarks.publish import ledger, pages, plan
+from benchmarks.speed import plot, release
 from benchmarks.speed.watching import up_to_a_linear_map
 
-TABLE = Table(
-    "page.md", ["Ratio", "Worst"], [("toy", ["{a / b:.2f}", "{worst_a:,.0f}"])], range(1, 3)
-)
+
+def test_the_pages_show_what_the_results_file_holds():
+    written = pages.written(pages.names_for(ledger.read()))
+    marked = [ledger.ROOT / "README.md", *(ledger.ROOT / "docs").rglob("*.md")]
+    assert set(written) == {path for path in marked if "<!-- end -->" in path.read_text("utf-8")}
+    for path, text in written.items():
+        assert path.read_text("utf-8") == text, "Run python -m benchmarks.publish --no-measure"
+        assert " nan " not in text
 
 
-@pytest.mark.parametrize("name", TABLES)
-def test_a_page_shows_what_the_results_file_holds(name):
-    page = (ledger.ROOT / "docs" / TABLES[name].page).read_text("utf-8")
-    assert with_table(page, name, TABLES[name].text(ledger.read())) == page
-    assert {problem for problem, _ in TABLES[name].needs} <= set(PROBLEMS)
+def test_the_results_are_the_planned_ones_and_of_one_source():
+    known = ledger.read()
+    assert set(known) == {
+        (p, seed) for p, seeds in plan.seeds_by_problem().items() for seed in seeds
+    }
+    assert len({entry.source for entry in known.values()}) == 1
 
 
+def test_the_races_are_drawn(tmp_path):
+    figures = {name: entry.figures for (name, _), entry in ledger.read().items()}
+    plot.draw(figures, path := tmp_path / "speed.png")
+    assert path.read_bytes().startswith(b"\x89PNG")
+
+
+def test_only_marked_parts_are_rewritten():
+    page = "A\n<!-- b -->\nold\n<!-- end -->\nC"
+    assert pages.with_parts(page, "x <!-- b -->\nnew<!-- end -->") == page.replace("old", "\nnew\n")
+    with pytest.raises(ValueError, match="'b', 'd'"):
+        pages.with_parts(page, "<!-- d -->\nnew<!-- end -->")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="pins threads to cores")
 def test_only_what_this_source_has_not_given_is_measured(tmp_path, monkeypatch):
-    (tmp_path / "docs").mkdir()
-    (page := tmp_path / "docs" / "page.md").write_text("A\n<!-- channels -->\nold\n<!-- end -->\nB")
     (file := tmp_path / "results.jsonl").touch()
     measured, code = [], ["abc", "source"]
 
     def results(name, problem, seeds, fresh):
+        if name == "fixed":
+            raise SystemExit("fixed failed.")
         measured.extend(seeds)
-        return [{"a": 1_000 * seeds[0], "b": 2_000}]
+        return [{"cores": len(os.sched_getaffinity(0)), "a": seed / 3} for seed in seeds]
 
-    monkeypatch.setattr(ledger, "ROOT", tmp_path)
     monkeypatch.setattr(ledger, "FILE", file)
     monkeypatch.setattr(ledger, "checked_out", lambda: code)
     monkeypatch.setattr(command, "results", results)
-    monkeypatch.setitem(TABLES, "channels", TABLE)
-    monkeypatch.setitem(PROBLEMS, "toy", None)
 
-    def publish(*words):
-        CliRunner().invoke(command.main, ["channels", *words], catch_exceptions=False)
-        return page.read_text()
+    def publish(count):
+        monkeypatch.setattr(plan, "SEEDS", [("fixed blob", 1, count)])
+        assert "fixed failed" in CliRunner().invoke(command.main).output
+        return [entry.commit for entry in ledger.read().values()]
 
-    assert "old" in publish("--seed", "2")
+    assert publish(1) == ["abc"]
     code[0] = "def"
-    assert publish() == (
-        "A\n<!-- channels -->\n\n| Ratio | Worst |\n|---|---|\n| 0.75 | 1,000 |\n\n"
-        "Means of seeds 1 to 2, measured at commit abc and def.\n\n<!-- end -->\nB"
-    )
+    assert publish(2) == ["abc", "def"]
     code[1] = "another source"
-    assert "at commit def." in publish()
-    assert measured == [2, 1, 1, 2]
+    assert publish(2) == ["def", "def"]
+    assert measured == [1, 2, 1, 2]
+    assert ledger.read()["blob", 1].figures == {"cores": 1, "a": 0.333333}
 
 
 def test_a_linear_map_forgives_a_blend_but_not_noise():
