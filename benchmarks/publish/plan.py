@@ -50,11 +50,8 @@ ON_TWO_CORES = ("first-release", "scale-cores")
 # Patterns, with the first seed and the number of seeds. Those under 400 were used for tuning.
 SEEDS = [
     ("first-release", 400, 8),
-    ("scale-*", 400, 1),
-    (f"elbo.{tree(3).name} elbo.{tree(5).name}", 410, 5),
     ("foetal-* blink light-tunnel head-direction", 400, 3),
     ("phone-* mocap6", 400, 5),
-    ("danube feedback-* linear-speed speed-*", 400, 1),
     ("fixed changing modular", 410, 3),
     ("trajectories-* fmri sachs like-* verdicts-* use-adaptation", 400, 2),
     ("trust", 240, 40),
@@ -72,6 +69,9 @@ SEEDS = [
     ("faults-paper faults-skewed faults-wide", 411, 2),
     ("advice-*", 402, 1),
     ("priors-*", 400, 5),
+    ("scale-*", 400, 1),
+    (f"elbo.{tree(3).name} elbo.{tree(5).name}", 410, 5),
+    ("danube feedback-* linear-speed speed-*", 400, 1),
     ("default.trees* default.changing,*", 410, 3),
     ("default.trajectories* default.linear rotation.* baselines.* elbo.*", 410, 1),
 ]

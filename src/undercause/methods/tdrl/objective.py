@@ -112,14 +112,14 @@ class TemporalRecipe(Recipe):
     restarts: int = 3
     extra_rounds: int = 4
 
-    @property
-    def _pace_and_length(self) -> tuple[float, float]:
+    def _pace_and_length(self, n_latents: int) -> tuple[float, float]:
         """Long steps carry the encoder out of poor optima sooner, but would only add noise to the
-        prior. Short sequences hold the encoder too loosely for them."""
-        return (1.0, 1.0) if self.short_sequences else (4.0, 0.6)
+        prior. Short sequences hold the encoder too loosely for them, and so do many latents."""
+        bold = 0.0 if self.short_sequences else float(np.interp(np.log2(n_latents), [3, 5], [1, 0]))
+        return 4.0**bold, 1 - 0.4 * bold
 
     def steps(self, windows: int, n_latents: int) -> int:
-        steps = self._pace_and_length[1] * usual_steps(windows, n_latents, 1 / 3)
+        steps = self._pace_and_length(n_latents)[1] * usual_steps(windows, n_latents, 1 / 3)
         return max(int(round(steps, -2)), 400)
 
     def start(self, flow: Flow, task: Task, rng: np.random.Generator) -> Any:
@@ -131,8 +131,8 @@ class TemporalRecipe(Recipe):
         self, model: Any, task: Task, steps: int, rng: np.random.Generator, tick: Tick
     ) -> Run:
         held_out = task.rows.windows(task.validation, task.lags)
-        rate = 3e-2 * min(1.0, 8 / task.rows.values.shape[1]) ** 0.8
-        ones, pace = jax.tree.map(np.ones_like, model), self._pace_and_length[0]
+        rate = 3e-2 * min(1.0, 8 / (n := task.rows.values.shape[1])) ** 0.8
+        ones, pace = jax.tree.map(np.ones_like, model), self._pace_and_length(n)[0]
         return train(
             model,
             task,
