@@ -3,6 +3,7 @@
 import fnmatch
 import os
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from queue import Queue
 
 import click
@@ -29,13 +30,15 @@ def main(patterns: tuple[str, ...], measure: bool) -> None:
         pairs = {name: wanted.pop(name) for name in plan.ON_TWO_CORES if name in wanted}
         _measure(pairs, code, [cores[:2]])
         _measure(wanted, code, [[core] for core in cores])
-    known, planned = ledger.read(), plan.seeds_by_problem()
-    if lacking := [name for name in planned if any((name, s) not in known for s in planned[name])]:
-        raise click.ClickException(f"The pages still lack results of: {' '.join(lacking)}")
+    known = ledger.read()
     for path, text in pages.written(pages.names_for(known)).items():
         path.write_text(text, "utf-8")
-    raced = {name: known[name, seeds[0]].figures for name, seeds in planned.items()}
-    plot.draw(raced, ledger.ROOT / "docs" / "images" / "speed.png")
+    figures = {name: entry.figures for (name, _), entry in known.items()}
+    with suppress(KeyError):  # Not all have raced yet.
+        plot.draw(figures, ledger.ROOT / "docs" / "images" / "speed.png")
+    planned = plan.seeds_by_problem()
+    if lacking := [name for name in planned if any((name, s) not in known for s in planned[name])]:
+        click.echo(f"{len(lacking)} problems still lack results: {' '.join(lacking)}")
 
 
 def _measure(wanted: dict[str, list[int]], code: tuple[str, str], places: list[list[int]]) -> None:

@@ -12,6 +12,8 @@ from benchmarks.publish import ledger, pages, plan
 from benchmarks.speed import plot, release
 from benchmarks.speed.watching import up_to_a_linear_map
 
+SCOREBOARD = ledger.ROOT / "docs" / "scoreboard.md"
+
 
 def test_the_pages_show_what_the_results_file_holds():
     written = pages.written(pages.names_for(ledger.read()))
@@ -22,9 +24,9 @@ def test_the_pages_show_what_the_results_file_holds():
         assert " nan " not in text
 
 
-def test_the_results_are_the_planned_ones_and_of_one_source():
+def test_the_results_are_planned_and_of_one_source():
     known = ledger.read()
-    assert set(known) == {
+    assert set(known) <= {
         (p, seed) for p, seeds in plan.seeds_by_problem().items() for seed in seeds
     }
     assert len({entry.source for entry in known.values()}) == 1
@@ -38,9 +40,16 @@ def test_the_races_are_drawn(tmp_path):
 
 def test_only_marked_parts_are_rewritten():
     page = "A\n<!-- b -->\nold\n<!-- end -->\nC"
-    assert pages.with_parts(page, "x <!-- b -->\nnew<!-- end -->") == page.replace("old", "\nnew\n")
+    assert pages.with_parts(page, {"b": "new"}) == page.replace("old", "\nnew\n")
     with pytest.raises(ValueError, match="'b', 'd'"):
-        pages.with_parts(page, "<!-- d -->\nnew<!-- end -->")
+        pages.with_parts(page, {"d": "new"})
+
+
+def test_a_part_that_lacks_a_result_says_so():
+    known = ledger.read()
+    del known["blink", 401]
+    parts = dict(pages.MARKED.findall(pages.written(pages.names_for(known))[SCOREBOARD]))
+    assert parts["sources"].strip() == pages.UNMEASURED and "| Phone" in parts["regimes"]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="pins threads to cores")
