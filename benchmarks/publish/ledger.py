@@ -29,7 +29,8 @@ _lock = Lock()
 
 
 def _rounded(number: str) -> float:
-    return float(f"{float(number):.6g}")
+    rounded = float(f"{float(number):.6g}")
+    return int(rounded) if rounded.is_integer() else rounded  # So that counts print as counts.
 
 
 def read() -> Ledger:
