@@ -57,9 +57,9 @@ def test_a_covariate_that_differs_in_every_row_is_binned():
 @pytest.mark.lengthy
 def test_without_an_anchor_a_childless_latent_is_only_partial():
     truth = linear_trees()
-    table = uc.SuaVE(3, **QUICK).fit(truth.data).diagnosis_.latents
-    assert table["verdict"].iloc[-1] != "identified"
-    assert "reference domain" in table["reason"].iloc[-1]
+    diagnosis = uc.SuaVE(3, **QUICK).fit(truth.data).diagnosis_
+    assert diagnosis.latents["verdict"].iloc[-1] != "identified"
+    assert "reference domain" in str(diagnosis.advice)
 
 
 def test_shuffled_labels_identify_nothing(cells):
