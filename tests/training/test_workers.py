@@ -217,17 +217,20 @@ def test_a_forked_child_is_told_to_spawn(x, tdrl):
     assert process.exitcode == 0
 
 
-def test_workers_inherit_what_was_set_in_jax():
+def test_a_clusters_workers_inherit_what_was_set_in_jax():
     code = """
-import jax
+import distributed, jax, joblib
 from undercause.training.progress import Progress
 from undercause.training.workers import Workers
 
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_default_matmul_precision", "float32")
 work = lambda *_: (jax.config.jax_platforms, jax.config.jax_default_matmul_precision)
-print(set(Workers(0, 2, Progress(False)).run(work, [1, 2], 10**6, "")))
+with distributed.Client(n_workers=1, threads_per_worker=1, dashboard_address=None):
+    with joblib.parallel_config(backend="dask"):
+        print(set(Workers(0, 2, Progress(False)).run(work, [1, 2], 1, "")))
 """
+    pytest.importorskip("distributed")
     result = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, timeout=120
     )
