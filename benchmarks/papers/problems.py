@@ -15,7 +15,7 @@ _QUICK_RUNS = {"n_latents": 3, "n_sequences": 2_000, "n_steps": 3}
 _QUICK_DOMAINS = {"n_latents": 3, "n_domains": 10, "n_rows": 100}
 QUICK_SIZES = {
     "fixed": {"n_latents": 3, "n_windows": 2_000},
-    "changing": {"n_latents": 3, "n_domains": 10, "n_windows": 200},
+    "changing": {"n_latents": 5, "n_domains": 10, "n_windows": 200},
     "modular": {"n_domains": 10, "n_windows": 200},
     "trajectories": _QUICK_RUNS,
     "linear": _QUICK_RUNS,
