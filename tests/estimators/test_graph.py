@@ -239,13 +239,19 @@ def test_a_dense_graph_is_not_made_sparse_by_force():
 @pytest.mark.slow
 @pytest.mark.lengthy
 def test_a_nonlinear_mixture_with_same_step_effects_is_undone():
-    truth = imperfect.same_step(np.random.default_rng(5))
-    model = uc.TDRL(5, random_state=0).fit(truth.channels)
-    partner, correlations = uc.metrics.match(truth.latents, model.transform(truth.channels))
-    assert correlations.min() > 0.98
-    assert np.array_equal(model.graph_.adjacency[0][partner][:, partner], truth.edges[0])
-    z, one = model.transform(truth.channels[0]), truth.channels[0]
-    np.testing.assert_allclose(model.counterfactual(one, {"z0": z[:, 0]}), one, atol=1e-4)
+    """Two graphs are nearly as sparse here, so a fit may take the other, but must then doubt it."""
+    truth, undone = imperfect.same_step(np.random.default_rng(5)), 0
+    for seed in range(3):
+        model = uc.TDRL(5, random_state=seed).fit(truth.channels)
+        partner, correlations = uc.metrics.match(truth.latents, model.transform(truth.channels))
+        verdicts = model.diagnosis_.latents["verdict"].iloc[partner]
+        assert (correlations[verdicts == "identified"] > 0.98).all()
+        if correlations.min() > 0.98:
+            undone += 1
+            assert np.array_equal(model.graph_.adjacency[0][partner][:, partner], truth.edges[0])
+        z, one = model.transform(truth.channels[0]), truth.channels[0]
+        np.testing.assert_allclose(model.counterfactual(one, {"z0": z[:, 0]}), one, atol=1e-4)
+    assert undone >= 2
 
 
 @pytest.fixture(scope="module")
