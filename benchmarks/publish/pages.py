@@ -62,7 +62,8 @@ def written(names: dict[str, Any]) -> dict[Path, str]:
 
     def parts(template: str) -> Iterator[tuple[str, str]]:
         macros = MARKED.sub("", template)
-        for name, part in MARKED.findall(template):
+        # A line statement would swallow the empty line after it, which ends a table.
+        for name, part in MARKED.findall(template.replace("\n\n", "\n{##}\n")):
             try:
                 yield name, environment.from_string(macros + part).render(names).strip()
             except Unmeasured:

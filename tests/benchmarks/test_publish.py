@@ -24,6 +24,13 @@ def test_the_pages_show_what_the_results_file_holds():
         assert " nan " not in text
 
 
+def test_each_table_stands_apart_and_has_even_rows():
+    for text in pages.written(pages.names_for(ledger.read())).values():
+        for block in "".join(part for _, part in pages.MARKED.findall(text)).split("\n\n"):
+            if "|---" in block:
+                assert len({line.count("|") for line in block.strip().splitlines()}) == 1, block
+
+
 def test_the_results_are_planned_and_of_one_source():
     known = ledger.read()
     assert set(known) <= {
