@@ -58,7 +58,8 @@ SEEDS = [
     ("trees-reference-*-[2345] trees-covariate-skewed-*", 400, 3),
     ("trees-reference-paper-10 trees-none-skewed-[35]", 400, 3),
     ("trees-10-domains default.*changing_weights=False* default.*first_edge*", 410, 10),
-    ("oversampled rhythms gaussian same-step over-sized null-* edge-strengths", 400, 8),
+    ("oversampled rhythms gaussian over-sized null-* edge-strengths", 400, 8),
+    ("same-step", 400, 24),
     ("noisy-* missing counts interventions-*", 400, 5),
     ("noisy-8 noisy-30 noisy-tanh missing counts cartpole-noise", 700, 5),
     ("regimes nctrl cartpole-noise", 420, 5),
@@ -69,11 +70,12 @@ SEEDS = [
     ("faults-paper faults-skewed faults-wide", 411, 2),
     ("advice-*", 402, 1),
     ("priors-*", 400, 5),
+    ("priors-*-paper-10", 400, 20),
     ("scale-*", 400, 1),
     (f"elbo.{tree(3).name} elbo.{tree(5).name}", 410, 5),
     ("danube feedback-* linear-speed speed-*", 400, 1),
-    ("default.trees* default.changing,*", 410, 3),
-    ("default.trajectories* default.linear rotation.* baselines.* elbo.*", 410, 1),
+    ("default.trees* default.changing,* elbo.*", 410, 3),
+    ("default.trajectories* default.linear rotation.* baselines.*", 410, 1),
 ]
 
 
