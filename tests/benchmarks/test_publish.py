@@ -40,8 +40,7 @@ def test_the_results_are_planned_and_of_one_source():
 
 
 def test_the_races_are_drawn(tmp_path):
-    run = ledger.read()["speed-trajectories-default", 400].figures
-    figures = dict.fromkeys(plan.PROBLEMS, run)
+    figures = {name: entry.figures for (name, _), entry in ledger.read().items()}
     plot.draw(figures, path := tmp_path / "speed.png")
     assert path.read_bytes().startswith(b"\x89PNG")
 
